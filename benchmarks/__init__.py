@@ -1,0 +1,1 @@
+"""Timings against peers. `python -m benchmarks` rewrites the tables in docs/speed/."""

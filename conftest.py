@@ -1,0 +1,16 @@
+"""Settings shared by the tests and the doctests. They must be made before JAX starts."""
+
+import os
+
+# The suite's time is nearly all compilation of tiny programs, which LLVM need not optimize.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.environ.get("XLA_FLAGS", "")
+
+import hypothesis
+import jax
+
+jax.config.update("jax_num_cpu_devices", 4)
+
+hypothesis.settings.register_profile(
+    "jaxreg", derandomize=True, deadline=None, max_examples=10, database=None
+)
+hypothesis.settings.load_profile("jaxreg")

@@ -1,0 +1,1 @@
+"""Argument checks, the mask source and moments. Nothing here is public."""

@@ -1,0 +1,166 @@
+"""Argument checks. Each error names the argument, its value and the fix."""
+
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+
+def is_traced(value: Any) -> bool:
+    """Whether the value is unknown until the compiled program runs."""
+    return isinstance(value, jax.core.Tracer)  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def show(value: Any) -> str:
+    """The value as an error message quotes it: arrays by their dtype and shape."""
+    if isinstance(value, jax.Array | np.ndarray) and (value.ndim or is_traced(value)):
+        return f"an array of dtype {value.dtype} and shape {value.shape}"
+    text = str(value) if isinstance(value, jax.Array | np.generic) else repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def key(value: Any, name: str = "key") -> Array:
+    """One typed PRNG key, from a typed or a raw one."""
+    dtype = getattr(value, "dtype", None)
+    if dtype == np.uint32 and value.ndim:
+        try:
+            value = jax.random.wrap_key_data(value)
+        except TypeError as error:
+            raise TypeError(
+                f"{name} is {show(value)}, which is not a raw key of the default PRNG "
+                "implementation. Pass a typed key from jax.random.key(seed, impl=...)."
+            ) from error
+    elif dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        raise TypeError(
+            f"{name} must be a PRNG key, got {show(value)}. Make one with jax.random.key(seed), "
+            "and check the order of the arguments."
+        )
+    if value.shape:
+        raise ValueError(
+            f"{name} must be one key, got a batch of shape {value.shape}. Pass one of them, or "
+            "map over them with jax.vmap."
+        )
+    return value
+
+
+def array(name: str, value: Any) -> Array:
+    """A JAX array of numbers, from a JAX or NumPy array or nested lists."""
+    try:
+        result = jnp.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of numbers, got {show(value)}.") from error
+    if jnp.issubdtype(result.dtype, jax.dtypes.prng_key):
+        raise TypeError(f"{name} must be an array of numbers, got a PRNG key. The key goes first.")
+    return result
+
+
+def floats(name: str, value: Any) -> Array:
+    """A JAX array of real floating-point numbers."""
+    result = array(name, value)
+    if not jnp.issubdtype(result.dtype, jnp.floating):
+        raise TypeError(
+            f"{name} must hold real floats, got {show(result)}. Convert it with "
+            f"{name}.astype(jnp.float32)."
+        )
+    return result
+
+
+def wide_dtype(dtype: DTypeLike) -> np.dtype:
+    """The dtype to compute in: float32, unless the input is wider or complex."""
+    wide = np.dtype(dtype) in (np.float64, np.complex64, np.complex128)
+    return np.dtype(dtype if wide else np.float32)
+
+
+def number(
+    name: str,
+    value: Any,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    above: bool = False,
+    scalar: bool = True,
+) -> None:
+    """Checks a knob that may be traced: real, finite and, if known, within [low, high].
+
+    `above` excludes `low` itself. `scalar=False` admits an array of such numbers.
+    """
+    values = value if isinstance(value, jax.Array) else np.asarray(value)
+    if not any(jnp.issubdtype(values.dtype, kind) for kind in (jnp.floating, jnp.integer)):
+        raise TypeError(f"{name} must be a real number, got {show(value)}.")
+    if scalar and values.ndim:
+        raise ValueError(
+            f"{name} must be one number, got {show(value)}. Check the order of the arguments, or "
+            "use jax.vmap to sweep it."
+        )
+    if is_traced(value):
+        return
+    values = np.asarray(values).astype(np.float64)
+    good = np.isfinite(values) & (values > low if above else values >= low) & (values <= high)
+    if not good.all():
+        opening = "(" if above or low == -math.inf else "["
+        closing = ")" if high == math.inf else "]"
+        raise ValueError(
+            f"{name} must be in {opening}{low:g}, {high:g}{closing}, got {values[~good][0]:.10g}."
+        )
+
+
+def probability(name: str, value: Any) -> None:
+    """Checks a scalar in [0, 1] that may be traced."""
+    number(name, value, 0, 1)
+
+
+def integer(name: str, value: Any, low: int = 1) -> int:
+    """A Python int of at least `low`, for a size or count that shapes the program."""
+    if isinstance(value, jax.Array | np.ndarray) and not value.ndim and not is_traced(value):
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        hint = " It cannot be traced: make it a static argument." if is_traced(value) else ""
+        raise TypeError(f"{name} must be an integer, got {show(value)}.{hint}")
+    if value < low:
+        raise ValueError(f"{name} must be at least {low}, got {value}.")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool | Array:
+    """A Python bool if the flag is known, else a traced boolean scalar."""
+    values = value if isinstance(value, jax.Array) else np.asarray(value)
+    if values.ndim or not (values.dtype == bool or jnp.issubdtype(values.dtype, jnp.integer)):
+        raise TypeError(f"{name} must be True or False, got {show(value)}.")
+    return value.astype(bool) if is_traced(value) else bool(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> None:
+    """Checks an option that is one of a few strings."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, options))}, got {show(value)}."
+        )
+
+
+def axes(name: str, value: int | Iterable[int], ndim: int) -> tuple[int, ...]:
+    """Sorted, distinct, non-negative axes of an array with `ndim` dimensions."""
+    listed = tuple(value) if isinstance(value, Iterable) else (value,)
+    if not all(isinstance(axis, numbers.Integral) and -ndim <= axis < ndim for axis in listed):
+        raise ValueError(
+            f"{name}={show(value)} does not fit an array with {ndim} dimensions. Use integers "
+            f"from {-ndim} to {ndim - 1}."
+        )
+    return tuple(sorted({int(axis) % ndim for axis in listed}))
+
+
+def broadcastable(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """The array with leading 1s added up to the rank of `shape`, to which it must broadcast."""
+    result = array(name, value)
+    padded = (1,) * (len(shape) - result.ndim) + result.shape
+    if len(padded) > len(shape) or any(n not in (1, m) for n, m in zip(padded, shape, strict=True)):
+        raise ValueError(
+            f"{name} has shape {result.shape}, which does not broadcast to {shape}. Give it a "
+            f"dimension of size 1 wherever it is shared, as in {name}[..., None]."
+        )
+    return result.reshape(padded)

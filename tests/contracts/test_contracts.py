@@ -1,0 +1,206 @@
+"""The eight contracts of docs/contracts.md, each over every public name that it applies to."""
+
+import importlib
+import inspect
+import pkgutil
+import re
+
+import chex
+import flax.serialization
+import jax
+import jax.numpy as jnp
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import jaxreg
+from tests.contracts import rows
+from tests.contracts.row import fingerprint
+
+ROWS = [
+    row
+    for module in pkgutil.iter_modules(rows.__path__)
+    for row in importlib.import_module(f"{rows.__name__}.{module.name}").ROWS
+]
+COLLECTIVE = re.compile(
+    r" (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)(-start)?\("
+)
+
+
+def contract(number, applies=lambda row: True):
+    chosen = [row for row in ROWS if number not in row.exempt and applies(row)]
+    return pytest.mark.parametrize("row", chosen, ids=lambda row: row.name)
+
+
+def is_random(row):
+    return row.golden is not None
+
+
+def main_output(row):
+    return lambda key, x: jax.tree.leaves(row.call(key, x, row.knob))[0]
+
+
+def assert_close(actual, expected, tolerance=2e-4):
+    for a, b in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
+        scale = np.abs(b[np.isfinite(b)]).max(initial=1)
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale, equal_nan=False)
+
+
+def test_every_public_name_has_a_row():
+    modules = [jaxreg] + [
+        importlib.import_module(f"jaxreg.{module.name}")
+        for module in pkgutil.iter_modules(jaxreg.__path__)
+        if not module.name.startswith("_")
+    ]
+    exported = {id(getattr(jaxreg, name)) for name in jaxreg.__all__}
+    public = {
+        f"{module.__name__}.{name}".removeprefix("jaxreg.")
+        for module in modules
+        for name in module.__all__
+        if not inspect.ismodule(value := getattr(module, name))
+        and (module is jaxreg or id(value) not in exported)
+    }
+    assert public == {row.name.partition("[")[0] for row in ROWS}
+
+
+@contract(1)
+def test_1_same_result_under_transformations(row):
+    f, x = main_output(row), row.input()
+    keys = jax.random.split(jax.random.key(0))
+    jitted = jax.jit(f)
+    expected = np.stack([jitted(key, x) for key in keys])
+    assert is_random(row) != np.array_equal(expected[0], expected[1])
+
+    @jax.jit
+    def transformed(keys, xs):
+        _, scanned = jax.lax.scan(
+            lambda _, pair: (None, jax.checkpoint(f)(*pair)), None, (keys, xs)
+        )
+        return jax.vmap(f)(keys, xs), scanned
+
+    assert_close(f(keys[0], x), expected[0])
+    assert_close(transformed(keys, np.stack([x, x])), (expected, expected))
+
+
+@contract(1)
+def test_1_derivatives_agree_in_both_modes(row):
+    f, x = main_output(row), row.input()
+    direction = np.cos(np.arange(x.size, dtype=np.float32)).reshape(x.shape)
+
+    @jax.jit
+    def derivatives(key, x):
+        def loss(x):
+            return jnp.sin(3 * f(key, x)).sum()
+
+        gradient, curvature = jax.jvp(jax.grad(jax.checkpoint(loss)), (x,), (direction,))
+        return jax.jvp(loss, (x,), (direction,))[1], jnp.vdot(gradient, direction), curvature
+
+    forward, reverse, curvature = derivatives(jax.random.key(0), x)
+    assert_close(forward, reverse, 2e-3)
+    assert np.isfinite(curvature).all()
+
+
+@contract(2, lambda row: row.knob is not None or row.flag)
+def test_2_knobs_and_flags_may_be_traced(row):
+    key, x = jax.random.key(0), row.input()
+    flags = [{row.flag: False}, {row.flag: True}] if row.flag else [{}]
+    traced = jax.jit(lambda knob, flag: row.call(key, x, knob, **flag))
+    expected = jax.jit(lambda x: [row.call(key, x, row.knob, **flag) for flag in flags])(x)
+    assert_close([traced(row.knob, flag) for flag in flags], expected)
+    if row.knob is not None:
+        sweep = jax.jit(jax.vmap(lambda knob: row.call(key, x, knob, **flags[0])))
+        swept = sweep(np.float32([row.knob, row.knob / 2]))
+        assert_close(jax.tree.map(lambda leaf: np.asarray(leaf)[0], swept), expected[0])
+        assert any(not np.array_equal(*np.asarray(leaf)) for leaf in jax.tree.leaves(swept))
+
+
+@contract(2, lambda row: row.knob is not None)
+def test_2_known_knobs_are_validated(row):
+    for knob in (*row.bad_knobs, float("nan")):
+        for kind in (float, np.float32):
+            with pytest.raises(ValueError, match=r"must be .*got"):
+                row.call(jax.random.key(0), row.input(), kind(knob))
+
+
+@contract(3)
+def test_3_dtypes_under_strict_promotion(row):
+    for dtype in (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64):
+        with (
+            jax.enable_x64(dtype == jnp.float64),
+            jax.numpy_rank_promotion("raise"),
+            jax.numpy_dtype_promotion("strict"),
+        ):
+            knobs = {"knob": np.float32(row.knob)} if row.knob is not None else {}
+
+            def call(key, x, knob=row.knob):
+                return jax.tree.leaves(row.call(key, x, knob))[0]
+
+            for traced in ({}, knobs):
+                result = jax.eval_shape(call, jax.random.key(0), row.input(dtype), **traced)
+                widened = row.widens and dtype != jnp.float64
+                assert result.dtype == (jnp.float32 if widened else dtype)
+
+
+@contract(3)
+def test_3_narrow_floats_are_computed_wide(row):
+    x = row.input(jnp.bfloat16)
+    f = jax.jit(main_output(row))
+    assert_close(f(jax.random.key(0), x), f(jax.random.key(0), x.astype(np.float32)), 2e-2)
+
+
+@contract(4, is_random)
+def test_4_keys_of_any_style(row):
+    f, x = jax.jit(main_output(row)), row.input()
+    np.testing.assert_array_equal(f(jax.random.PRNGKey(7), x), f(jax.random.key(7), x))
+    first, second = (f(jax.random.key(seed, impl="rbg"), x) for seed in (1, 2))
+    assert not np.array_equal(first, second)
+
+
+@contract(5, is_random)
+def test_5_golden_values(row):
+    output = jax.jit(main_output(row))(jax.random.key(0), row.input())
+    assert fingerprint(output) == pytest.approx(row.golden, abs=2e-3)
+
+
+@contract(6)
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=lambda t: t.name)
+def test_6_sharded_input(row, axis_type):
+    f, key, x = main_output(row), jax.random.key(0), row.input()
+    expected = jax.jit(f)(key, x)
+    mesh = jax.make_mesh((2, 2), ("a", "b"), (axis_type,) * 2, devices=jax.devices("cpu"))
+    sharding = NamedSharding(mesh, P(*row.spec))
+    with jax.set_mesh(mesh):
+        arguments = jax.random.key(0), jax.device_put(x, sharding)
+        compiled = jax.jit(f).lower(*arguments).compile()
+        result = compiled(*arguments)
+        jax.eval_shape(jax.grad(lambda key, x: f(key, x).sum(), 1), *arguments)
+    assert_close(result, expected)
+    if row.keeps_sharding:
+        kept = NamedSharding(mesh, P(*row.spec[: result.ndim]))
+        assert result.sharding.is_equivalent_to(kept, result.ndim)
+    if row.collectives is not None:
+        assert len(COLLECTIVE.findall(compiled.as_text())) <= row.collectives
+
+
+@contract(7)
+def test_7_lowers_for_accelerators(row):
+    f = main_output(row)
+    step = jax.jit(jax.value_and_grad(lambda key, x: f(key, x).sum(), 1))
+    exported = jax.export.export(step, platforms=("tpu", "cuda"))(jax.random.key(0), row.input())
+    assert "callback" not in exported.mlir_module()
+
+
+@contract(8, lambda row: row.state)
+def test_8_states_round_trip(row, tmp_path):
+    state = row.state()
+    assert all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(state))
+    blank = jax.tree.map(jnp.zeros_like, state)
+    restored = flax.serialization.from_bytes(blank, flax.serialization.to_bytes(state))
+    chex.assert_trees_all_equal(restored, state)
+    with ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(tmp_path / "state", state)
+        checkpointer.wait_until_finished()
+        chex.assert_trees_all_equal(checkpointer.restore(tmp_path / "state", blank), state)
