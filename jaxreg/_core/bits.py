@@ -1,0 +1,114 @@
+"""The random source of the whole dropout family: a keyed hash of each element's position.
+
+A draw is a short elementwise function of (key, position). So it fuses into the operation that
+uses it, need not be stored for the gradient, and is the same however the array is sharded.
+Changing anything here changes users' masks. docs/randomness.md has the evidence of soundness.
+"""
+
+from collections.abc import Collection, Hashable
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import PartitionSpec
+from jax.typing import ArrayLike
+
+AxisName: TypeAlias = Hashable | PartitionSpec | None
+"""Under `shard_map` or `pmap`: the axes that split the first dimension, or a spec for them all."""
+
+_BLOCK = 2**32
+# The constants of Chris Wellons's "triple32" hash, but for its middle shift of 11, with which
+# masks correlate by 0.003 at the lag 2**31 + 2**14.
+_ROUNDS = ((17, 0xED5AD4BB), (19, 0xAC4C1B51), (15, 0x31848BAB))
+# A minimax fit of ndtri(1 - p) / (1 - 2p) in sqrt(0.5 - log(4p(1 - p))), highest power first.
+_QUANTILE = (-0.000208707515, 0.00522182287, -0.0554817117, 0.324509831, -1.13132079, 2.38489326, -3.0305446, 2.63812491, -0.982222869, 1.26809535)
+
+
+def _round_keys(key: Array, block: Array) -> list[Array]:
+    """Three words for each block, by full Threefry: with raw key words, neighbours correlate."""
+    data = jax.random.key_data(key)
+    data = jnp.pad(data, (0, max(0, 2 - data.size)))
+    key = jax.random.wrap_key_data(data[:2], impl="threefry2x32")
+    for word in range(2, data.size):
+        key = jax.random.fold_in(key, data[word])
+
+    def expand(counter: Array) -> Array:
+        return jax.random.key_data(jax.random.fold_in(key, counter))
+
+    for _ in range(block.ndim + 1):
+        expand = jax.vmap(expand)
+    # Counting down keeps clear of the small integers that callers fold in.
+    counters = ~(2 * block[..., None] + lax.broadcasted_iota(np.uint32, (1,) * block.ndim + (2,), block.ndim))
+    expanded = expand(counters)
+    return [expanded[..., 0, 0], expanded[..., 0, 1], expanded[..., 1, 0]]
+
+
+def words_at(key: Array, index: Array, block: ArrayLike = 0) -> Array:
+    """Uniform uint32 words for the positions `block * 2**32 + index`."""
+    offset, *others = _round_keys(key, jnp.asarray(block, np.uint32))
+    state, first = index + offset, None
+    for (shift, multiplier), word in zip(_ROUNDS, [np.uint32(0), *others], strict=True):
+        state = (state ^ (state >> shift) ^ word) * np.uint32(multiplier)
+        first = state if first is None else first
+    # The rounds are a permutation, which would sample without replacement. A sum of two does not.
+    return state + first
+
+
+def words(key: Array, like: Array, shared: Collection[int] = (), axis_name: AxisName = None) -> Array:
+    """A uniform uint32 for each element of `like`, of size 1 along the `shared` axes."""
+    sharding = jax.typeof(like).sharding
+    manual = tuple(axis_name) if isinstance(axis_name, PartitionSpec) else (axis_name,)
+    shape = like.shape or (1,)
+    if len(manual) > len(shape):
+        raise ValueError(
+            f"axis_name={axis_name} names more dimensions than shape {like.shape} has. Pass the "
+            "PartitionSpec of this array."
+        )
+    # The row-major index of trailing axes while it fits in a word, then that of the others.
+    counters, strides, part = [jnp.zeros((1,) * len(shape), np.uint32), np.uint32(0)], [1, 1], 0
+    for axis in reversed(range(len(shape))):
+        if axis in shared:
+            continue
+        name = manual[axis] if axis < len(manual) else None
+        size = shape[axis] * (1 if name is None else lax.axis_size(name))
+        part = 1 if strides[0] * size > _BLOCK else part
+        if size >= _BLOCK or 2 * strides[1] * (size if part else 1) > _BLOCK:
+            raise ValueError(
+                f"x has shape {like.shape}, but each axis must be shorter than 2**32 and the whole "
+                "smaller than 2**48. Reshape or split it."
+            )
+        along = [i == axis for i in range(len(shape))]
+        spec = PartitionSpec(*(s if a else None for s, a in zip(sharding.spec, along, strict=False)))
+        position = lax.broadcasted_iota(
+            np.uint32,
+            [shape[axis] if a else 1 for a in along],
+            axis,
+            out_sharding=sharding.update(spec=spec) if any(spec) else None,
+        )
+        if name is not None:
+            position += lax.axis_index(name).astype(np.uint32) * np.uint32(shape[axis])
+        counters[part] = counters[part] + position * np.uint32(strides[part] % _BLOCK)
+        strides[part] *= size
+    result = words_at(key, counters[0], counters[1])
+    return result if like.ndim else result[0]
+
+
+def keep(words: Array, rate: ArrayLike) -> Array:
+    """False with probability `rate`, which is rounded to float32 whether traced or not."""
+    rate = lax.stop_gradient(jnp.asarray(rate).astype(np.float32))
+    # 2**32 - 256 is the largest float32 that a uint32 holds.
+    threshold = jnp.clip(rate * 2.0**32, 0.0, 2.0**32 - 256).astype(np.uint32)
+    return (words >= threshold) & (rate < 1)
+
+
+def normal(words: Array) -> Array:
+    """Standard normal float32 values, by the inverse CDF: to 4 digits, out to 6.3 deviations."""
+    signed = lax.bitcast_convert_type(words, np.int32).astype(np.float32) + 0.5
+    tail = jnp.abs(signed) * 2.0**-32
+    root = jnp.sqrt(0.5 - jnp.log(4 * tail * (1 - tail)))
+    ratio = _QUANTILE[0]
+    for coefficient in _QUANTILE[1:]:
+        ratio = ratio * root + coefficient
+    return jnp.copysign(1 - 2 * tail, signed) * ratio
