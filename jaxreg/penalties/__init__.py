@@ -1,0 +1,7 @@
+"""Penalties on weights. Each serves as a term of a loss, as a gradient and as a proximal map."""
+
+from jaxreg.penalties._norms import elastic_net, group_lasso, l1, l2
+from jaxreg.penalties._penalty import Penalty
+from jaxreg.penalties._tie import tie
+
+__all__ = ["Penalty", "elastic_net", "group_lasso", "l1", "l2", "tie"]

@@ -1,0 +1,85 @@
+"""The proximal map of a sum of pieces on one array.
+
+It minimises `sum (x - v)^2 / (2 * step) + pieces(x)` over `x`. Squares merge with the first term,
+the absolute value then shrinks each element, and the group norm then shrinks each group. In that
+order the result is exact, for one step size or for one to each element.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg.penalties._pieces import Absolute, Groups, Piece, Square, norm, squared
+
+
+def check_exact(path: str, pieces: Sequence[Piece]) -> None:
+    """Refuses the one kind of sum whose proximal map has no closed form."""
+    if len({piece.axes for piece in pieces if isinstance(piece, Groups)}) > 1:
+        raise ValueError(
+            f"The penalty has no exact proximal map: group_lasso terms with different axes overlap "
+            f"on the leaf {path!r}. Give them different leaves with select=, or move one of them "
+            "to the loss or to optim.add_penalty."
+        )
+
+
+def prox(pieces: Sequence[Piece], v: Array, step: Any, start: Array | None = None) -> Array:
+    """The minimiser. With a step to each element, `start` is the point that `v` stepped from."""
+    if squares := [piece for piece in pieces if isinstance(piece, Square)]:
+        for piece in squares:
+            if piece.centre is not None:
+                v = v + step * piece.strength * piece.centre
+        keep = 1 / (1 + step * _strength(squares))
+        v, step = v * keep, step * keep
+    if absolutes := [piece for piece in pieces if isinstance(piece, Absolute)]:
+        v = _soft_threshold(v, step * _strength(absolutes))
+    if groups := [piece for piece in pieces if isinstance(piece, Groups)]:
+        threshold, axes = step * _strength(groups), groups[0].axes
+        if start is None:
+            return _shrink_groups(v, threshold, axes)
+        return _shrink_groups_unevenly(v, threshold, axes, start)
+    return v
+
+
+def _strength(pieces: Sequence[Piece]) -> Any:
+    return sum((piece.strength for piece in pieces[1:]), pieces[0].strength)
+
+
+def _soft_threshold(v: Array, threshold: Any) -> Array:
+    if jnp.iscomplexobj(v):
+        return _shrink_groups(v, threshold, ())
+    return v - jnp.clip(v, -threshold, threshold)
+
+
+def _shrink_groups(v: Array, threshold: Any, axes: tuple[int, ...]) -> Array:
+    size = norm(v, axes)
+    return v * (jnp.maximum(size - threshold, 0) / jnp.where(size == 0, 1, size))
+
+
+def _shrink_groups_unevenly(
+    v: Array, threshold: Array, axes: tuple[int, ...], start: Array
+) -> Array:
+    """Solves `x = v * r / (r + threshold)`, where `r` is the norm of the group of `x`.
+
+    A group is 0 exactly when `|v / threshold| <= 1`. Otherwise `r` is the root of the concave,
+    increasing and nearly linear `1 / |v / (r + threshold)| - 1`. Newton's method starts at the norm
+    before the step, so it is exact at a fixed point of the optimizer and creates no other.
+    """
+
+    def total(terms: Array) -> Array:
+        return terms.sum(axes, keepdims=True)
+
+    size = jnp.abs(v)
+    # No element loses more than its threshold. This bound keeps every ratio below within [0, 1].
+    lowest = norm(jnp.maximum(size - threshold, 0), axes)
+    r = jnp.maximum(norm(start, axes), lowest)
+    for _ in range(2):
+        inverse = 1 / jnp.maximum(r + threshold, 1e-18)
+        ratios = squared(size * inverse)
+        length, slope = total(ratios), total(ratios * inverse)
+        flat = slope == 0
+        change = length * (jnp.sqrt(jnp.where(flat, 1, length)) - 1) / jnp.where(flat, 1, slope)
+        r = jnp.where(flat, lowest, jnp.maximum(r + change, lowest))
+    # Newton's iterates never pass the root from below, so those of a dead group are clamped to 0.
+    return v * jnp.where(threshold == 0, 1, r / jnp.maximum(r + threshold, 1e-18))

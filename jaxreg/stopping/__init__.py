@@ -1,0 +1,20 @@
+"""Rules that say when to stop training, and keep the best parameters seen."""
+
+from jaxreg.stopping._rules import (
+    early_stopping,
+    retraining,
+    stop_after,
+    stop_when_converged,
+    stop_when_diverging,
+)
+from jaxreg.stopping._stopper import Stopper, StoppingState
+
+__all__ = [
+    "Stopper",
+    "StoppingState",
+    "early_stopping",
+    "retraining",
+    "stop_after",
+    "stop_when_converged",
+    "stop_when_diverging",
+]

@@ -1,0 +1,147 @@
+"""The stopping rules.
+
+All count evaluations, that is, calls of `update`. All keep the best parameters, by `mode`: "min"
+for a loss and "max" for a score. A rule without a mode takes that of the rule it is combined with,
+or else "min". The first `warmup` evaluations count neither toward stopping nor, once there is a
+later one, as the best.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from jaxreg._core import checks
+from jaxreg.stopping import _criteria
+from jaxreg.stopping._criteria import Criterion
+from jaxreg.stopping._stopper import Stopper, StoppingState
+
+
+def early_stopping(
+    patience: ArrayLike, *, min_delta: ArrayLike = 0.0, mode: str = "min", warmup: ArrayLike = 0
+) -> Stopper:
+    """Stops at the `patience`-th evaluation in a row without improvement (Prechelt, 1998).
+
+    To improve, a metric must be finite and beat the best by more than `min_delta`.
+
+    >>> import jaxreg
+    >>> stopper = jaxreg.early_stopping(patience=2)
+    >>> state = stopper.init(0.0)
+    >>> for params, loss in [(10.0, 1.0), (11.0, 0.5), (12.0, 0.6), (13.0, 0.7)]:
+    ...     state = stopper.update(state, loss, params)
+    >>> print(state.should_stop, state.best_step, state.best_params)
+    True 1 11.0
+    """
+    checks.number("min_delta", min_delta, 0)
+    checks.choice("mode", mode, ("min", "max"))
+    return _rule(_criteria.no_improvement, min_delta, patience, warmup, mode, min_delta)
+
+
+def stop_after(
+    evaluations: ArrayLike, *, mode: str | None = None, warmup: ArrayLike = 0
+) -> Stopper:
+    """A fixed budget: stops at the `evaluations`-th evaluation after the warm-up.
+
+    >>> import jaxreg
+    >>> stopper = jaxreg.early_stopping(5) | jaxreg.stop_after(3)
+    >>> print(stopper.run(lambda w, i: (w / 2, w), 1.0, max_steps=100).state.step)
+    3
+    """
+    _check_count("evaluations", evaluations, 1)
+    return _rule(_criteria.always, 0.0, evaluations, warmup, mode)
+
+
+def stop_when_converged(
+    tolerance: ArrayLike,
+    *,
+    patience: ArrayLike = 1,
+    relative: bool = False,
+    mode: str | None = None,
+    warmup: ArrayLike = 0,
+) -> Stopper:
+    """Stops once `|metric - previous| < tolerance`, `patience` times in a row.
+
+    With `relative`, the tolerance is a share of `|previous|`.
+
+    >>> import jaxreg
+    >>> stopper = jaxreg.stop_when_converged(0.1)
+    >>> print(stopper.run(lambda w, i: (w / 2, w), 1.0, max_steps=100).curves()[1])
+    [1.     0.5    0.25   0.125  0.0625]
+    """
+    checks.number("tolerance", tolerance, 0, above=True)
+    test = _criteria.small_relative_change if relative else _criteria.small_change
+    return _rule(test, tolerance, patience, warmup, mode)
+
+
+def stop_when_diverging(
+    max_gap: ArrayLike, *, patience: ArrayLike = 1, mode: str | None = None, warmup: ArrayLike = 0
+) -> Stopper:
+    """Stops once `metric` trails `train_metric` by over `max_gap`, `patience` times in a row.
+
+    A metric that is not finite counts as diverged.
+
+    >>> import jaxreg
+    >>> stopper = jaxreg.stop_when_diverging(0.2)
+    >>> print(stopper.update(stopper.init(), 0.8, train_metric=0.5).should_stop)
+    True
+    """
+    checks.number("max_gap", max_gap, 0)
+    return _rule(_criteria.wide_gap, max_gap, patience, warmup, mode)
+
+
+def retraining(state: StoppingState, *, until: str = "step", mode: str = "min") -> Stopper:
+    """The rule for a second run, on training and validation data together.
+
+    These are algorithms 7.2 and 7.3 of Goodfellow et al. (2016). With nothing held out, the metric
+    cannot rank the evaluations, so `best_params` is the latest whose metric was finite.
+
+    Args:
+        state: The state at the end of the first run.
+        until: "step" stops after as many evaluations as the first run took to reach its best: start
+            again from fresh parameters. "loss" stops once the metric on the former validation data
+            reaches the `train_metric` recorded at the best: go on from `state.best_params`. That
+            may never happen, so set a budget too.
+        mode: That of the first run.
+
+    >>> import jaxreg
+    >>> first = jaxreg.early_stopping(2).run(lambda w, i: (w + 1, (w - 2) ** 2), 0.0, 100).state
+    >>> print(jaxreg.retraining(first).run(lambda w, i: (w + 1, 0.0), 0.0, 100).carry)
+    3.0
+    """
+    checks.choice("until", until, ("step", "loss"))
+    checks.choice("mode", mode, ("min", "max"))
+    if not checks.is_traced(state.best_step):
+        if state.best_step < 0:
+            raise ValueError("state has no best evaluation: the first run saw no finite metric.")
+        if until == "loss" and not jnp.isfinite(state.best_train_metric):
+            raise ValueError(
+                "until='loss' needs the training metric at the best evaluation, which is "
+                f"{state.best_train_metric}. In the first run, pass train_metric= to update."
+            )
+    if until == "step":
+        criterion = Criterion(_criteria.always, 0.0, state.best_step + 1, 0)
+    else:
+        target = state.best_train_metric * (-1 if mode == "max" else 1)
+        criterion = Criterion(_criteria.reached, target, 1, 0)
+    return Stopper(criterion, 0.0, 0, mode, keeps_latest=True)
+
+
+def _rule(
+    test: _criteria.Test,
+    threshold: Any,
+    patience: Any,
+    warmup: Any,
+    mode: str | None,
+    min_delta: Any = 0.0,
+) -> Stopper:
+    _check_count("patience", patience, 0)
+    _check_count("warmup", warmup, 0)
+    if mode is not None:
+        checks.choice("mode", mode, ("min", "max"))
+    return Stopper(Criterion(test, threshold, patience, warmup), min_delta, warmup, mode)
+
+
+def _check_count(name: str, value: Any, low: int) -> None:
+    if not checks.is_traced(value):
+        checks.integer(name, value, low)
+    checks.number(name, value, low, 2**31 - 1)

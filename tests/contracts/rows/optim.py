@@ -1,0 +1,27 @@
+import jax.numpy as jnp
+import optax
+
+import jaxreg
+from jaxreg import optim
+from tests.contracts.row import Row
+
+
+def row(name, make, **options):
+    def call(key, x, knob):
+        tx = make(knob)
+        return tx.update(x * x - 0.5, tx.init(x), x)[0]
+
+    def state():
+        return make(0.3).init(jnp.ones((4, 6)))
+
+    return Row(f"optim.{name}", call, (4, 6), 0.3, (-1.0,), state=state, **options)
+
+
+def penalty(strength):
+    tie = jaxreg.tie(optax.linear_schedule(0.1, 0.0, 5), jnp.ones((4, 6), jnp.float32))
+    return jaxreg.elastic_net(strength) + tie
+
+
+ROWS = [
+    row("add_penalty", lambda knob: optim.add_penalty(penalty(knob))),
+]
