@@ -60,10 +60,10 @@ def array(name: str, value: Any) -> Array:
     return result
 
 
-def floats(name: str, value: Any) -> Array:
-    """A JAX array of real floating-point numbers."""
+def floats(name: str, value: Any, *, complex_ok: bool = False) -> Array:
+    """A JAX array of floating-point numbers."""
     result = array(name, value)
-    if not jnp.issubdtype(result.dtype, jnp.floating):
+    if not jnp.issubdtype(result.dtype, jnp.inexact if complex_ok else jnp.floating):
         raise TypeError(
             f"{name} must hold real floats, got {show(result)}. Convert it with "
             f"{name}.astype(jnp.float32)."
@@ -164,3 +164,28 @@ def broadcastable(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
             f"dimension of size 1 wherever it is shared, as in {name}[..., None]."
         )
     return result.reshape(padded)
+
+
+def is_exactly(value: Any, constant: float) -> bool:
+    """Whether a scalar is known, while tracing, to equal the constant."""
+    return not is_traced(value) and np.array_equal(value, constant)
+
+
+def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Array:
+    """An int32 array whose values, if known, are in [0, size) or equal to `ignore`."""
+    result = array(name, value)
+    if not jnp.issubdtype(result.dtype, jnp.integer):
+        raise TypeError(
+            f"{name} must hold integers, got {show(result)}. Convert it with {name}.astype(int)."
+        )
+    if not any(map(is_traced, jax.tree.leaves(value))):
+        # An array that spans several hosts can be read only where it is local.
+        parts = [s.data for s in value.addressable_shards] if isinstance(value, Array) else [value]
+        for known in map(np.asarray, parts):
+            bad = ((known < 0) | (known >= size)) & (known != ignore)
+            if bad.any():
+                raise ValueError(
+                    f"{name} must be in [0, {size - 1}], got {known[bad][0]}. Count from 0, and "
+                    "mask or ignore padding."
+                )
+    return result.astype(np.int32)

@@ -1,0 +1,51 @@
+"""DropConnect around any Linen layer."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg import select as selectors
+from jaxreg.linen._stochastic import Stochastic, draw
+from jaxreg.noise._drop_connect import drop_connect, forwarded, refuse_cell
+
+
+class DropConnect(Stochastic):
+    """Calls a layer with `jaxreg.drop_connect` on its parameters, whose paths do not change.
+
+    Around an `RNN` it gives the weight-dropped LSTM, with one mask a sequence.
+
+    Attributes:
+        layer: Any module. It gets the call's arguments, and `deterministic` if it takes that.
+        select: The leaves to drop from, by their paths within the layer.
+    """
+
+    layer: nn.Module
+    rate: float | Array
+    select: Any = selectors.weights
+
+    def setup(self) -> None:
+        refuse_cell(self.layer)
+        nn.share_scope(self, self.layer)
+
+    def __call__(self, *args: Any, deterministic: ArrayLike | None = None, rng: Array | None = None, **kwargs: Any) -> Any:
+        key, flag = draw(self, (self.rate,), deterministic, rng)
+        kwargs |= forwarded(self.layer.__call__, deterministic=deterministic)
+        if self.is_initializing():
+            return self.layer(*args, **kwargs)
+
+        # Modules that the layer was handed, such as an RNN's cell, may keep their variables outside
+        # it. Flax presents those trees one by one, so collect them first, and select among all.
+        trees = []
+        nn.map_variables(lambda layer: None, "params", lambda tree: trees.append(tree) or tree)(self.layer)
+        params = [tree["params"] for tree in trees if jax.tree.leaves(tree)]
+        single = len(params) == 1
+        dropped = drop_connect(key, params[0] if single else params, self.rate, select=self.select, deterministic=flag)
+        remaining = iter([dropped] if single else dropped)
+
+        def replace(tree: Any) -> Any:
+            return {"params": next(remaining)} if jax.tree.leaves(tree) else tree
+
+        return nn.map_variables(lambda layer: layer(*args, **kwargs), "params", replace)(self.layer)

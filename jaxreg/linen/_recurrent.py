@@ -1,0 +1,72 @@
+"""Variational dropout for Linen's recurrent layers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg.linen._stochastic import draw
+from jaxreg.noise._recurrent import RATES, drop_around_rnn, mask_state, unsupported_cell
+
+_RECURRENT_LAYERS = ("h", "hh", "hi", "hf", "hg", "ho", "hr", "hz", "hn")
+
+
+class VariationalRNN(nn.RNN, kw_only=True):
+    """`flax.linen.RNN`, with its arguments and variables, and one dropout mask a sequence.
+
+    The masks are drawn outside the loop, so `split_rngs` has no say in them. The carry that is
+    returned is never masked.
+
+    Attributes:
+        input_rate: Drops features of the inputs.
+        recurrent_rate: Drops units of the hidden state where it enters the recurrent weights.
+        output_rate: Drops features of the outputs.
+    """
+
+    input_rate: float | Array = 0.0
+    recurrent_rate: float | Array = 0.0
+    output_rate: float | Array = 0.0
+    deterministic: bool | Array | None = None
+    rng_collection: str = "dropout"
+
+    def __call__(self, inputs: ArrayLike, *, deterministic: ArrayLike | None = None, rng: Array | None = None, **kwargs: Any) -> Any:
+        key, flag = draw(self, tuple(getattr(self, name) for name in RATES), deterministic, rng)
+
+        def run(inputs: Array, mask: Array | None) -> Any:
+            if mask is None:
+                return nn.RNN.__call__(self, inputs, **kwargs)
+            reached = []
+            with nn.intercept_methods(_masking(mask, reached)):
+                result = nn.RNN.__call__(self, inputs, **kwargs)
+            if not reached:
+                raise unsupported_cell(self.cell)
+            return result
+
+        return drop_around_rnn(self, key, run, inputs, "features", kwargs.get("time_major"), flag)
+
+
+def _masking(mask: Array, reached: list[str | None]) -> Callable:
+    """An interceptor that masks the hidden state on its way into the recurrent weights."""
+    inside = False  # A subclass's call to its base is intercepted too, and must not mask again.
+
+    def intercept(method: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
+        nonlocal inside
+        module = context.module
+        if context.method_name != "__call__" or inside:
+            return method(*args, **kwargs)
+        if isinstance(module, nn.OptimizedLSTMCell):
+            # It has no layers to intercept, but uses the state for nothing else.
+            first = args[0][0], mask_state(args[0][1], mask)
+        elif isinstance(module.parent, nn.RNNCellBase) and module.name in _RECURRENT_LAYERS:
+            first = mask_state(args[0], mask)
+        else:
+            return method(*args, **kwargs)
+        reached.append(module.name)
+        inside = True
+        result = method(first, *args[1:], **kwargs)
+        inside = False
+        return result
+
+    return intercept

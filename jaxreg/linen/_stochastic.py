@@ -1,0 +1,45 @@
+"""The train/eval flag and the RNG stream of a Linen layer."""
+
+from typing import Any
+
+import flax.linen as nn
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core.bits import AxisName
+from jaxreg.noise._common import is_off
+
+
+def draw(layer: Any, knobs: tuple, deterministic: ArrayLike | None, rng: Array | None) -> tuple[Array | None, ArrayLike]:
+    """A key, unless all the knobs are known to be off, and the flag that the layer obeys."""
+    flag: Any = nn.merge_param("deterministic", layer.deterministic, deterministic)
+    if rng is None and not all(is_off(knob, flag) for knob in knobs):
+        rng = layer.make_rng(layer.rng_collection)
+    return rng, flag
+
+
+class Stochastic(nn.Module, kw_only=True):
+    """The keyword-only attributes of the dropout family.
+
+    Attributes:
+        deterministic: Turns the noise off. Give it here or in the call, as with Flax's `Dropout`.
+        rng_collection: The RNG stream to draw from, unless the call is passed `rng`.
+    """
+
+    deterministic: bool | Array | None = None
+    rng_collection: str = "dropout"
+
+
+class Elementwise(Stochastic, kw_only=True):
+    """A layer that only calls a function of `jaxreg.noise`.
+
+    Attributes:
+        axis_name: As in `jaxreg.dropout`.
+    """
+
+    axis_name: AxisName = None
+
+    @nn.nowrap
+    def _apply(self, function: Any, x: ArrayLike, knob: ArrayLike, deterministic: ArrayLike | None, rng: Array | None, **options: Any) -> Array:
+        key, flag = draw(self, (knob,), deterministic, rng)
+        return function(key, x, knob, deterministic=flag, axis_name=self.axis_name, **options)

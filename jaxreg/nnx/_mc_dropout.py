@@ -1,0 +1,75 @@
+"""Monte Carlo dropout for NNX."""
+
+import contextvars
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from jaxreg.ensemble._monte_carlo import monte_carlo
+from jaxreg.ensemble._switching import call_without, can_drop, run_switched
+from jaxreg.ensemble._uncertainty import Kind
+from jaxreg.nnx._mixing import mix_in
+from jaxreg.nnx._normalization import GroupNorm
+from jaxreg.nnx._stochastic import Switchable
+
+_NOISY = nnx.Dropout | nnx.MultiHeadAttention | Switchable
+_switched: contextvars.ContextVar[list[bool]] = contextvars.ContextVar("switched")
+
+
+class _Forced(nnx.Module):
+    """Makes a layer obey its attribute, whatever flag the model passes it."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        noisy = isinstance(self, _NOISY)
+        _switched.get().append(noisy and can_drop(self))
+        method = super().__call__  # pyright: ignore[reportAttributeAccessIssue]
+        return call_without("deterministic" if noisy else "use_running_average", method, method, args, kwargs)
+
+
+def mc_dropout(
+    key: Array,
+    model: nnx.Module,
+    *args: Any,
+    num_samples: int,
+    chunk_size: int = 8,
+    summarize: Kind | None = None,
+    method: str = "__call__",
+    **kwargs: Any,
+) -> Any:
+    """Samples `model(*args, **kwargs)`, or another `method`, with its dropout switched on.
+
+    Gal and Ghahramani, "Dropout as a Bayesian Approximation", 2016. Flax's `Dropout` and attention
+    layers and all of jaxreg's noise are switched on, and normalization uses its running
+    statistics, whatever flags the model passes them. Each sample runs on a copy, in which every
+    RNG stream is reseeded, those among the arguments too. See `ensemble.monte_carlo` for the other
+    arguments and the result.
+
+    Raises:
+        ValueError: If the model runs no dropout.
+    """
+
+    def sample(key: Array) -> Any:
+        stateful = {name: value for name, value in [*enumerate(args), *kwargs.items()] if isinstance(value, nnx.Pytree)}
+        copy, values = nnx.clone((model, list(stateful.values())))
+        nodes = {id(node): node for _, node in nnx.iter_graph((copy, values))}
+        for index, node in enumerate(nodes.values()):
+            if isinstance(node, nnx.RngKey):
+                # Layers stacked for `scan` hold a key each.
+                indices = jnp.arange(math.prod(node.shape))
+                keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(key, index), indices)
+                node.set_value(keys.reshape(node.shape))
+            elif isinstance(node, _NOISY | nnx.BatchNorm | GroupNorm):
+                noisy = isinstance(node, _NOISY)
+                setattr(node, "deterministic" if noisy else "use_running_average", not noisy)
+                mix_in(_Forced, node)
+        fresh = dict(zip(stateful, values, strict=True))
+        positional = [fresh.get(index, value) for index, value in enumerate(args)]
+        keywords = {name: fresh.get(name, value) for name, value in kwargs.items()}
+        _switched.set([])
+        return run_switched(lambda: getattr(copy, method)(*positional, **keywords), _switched.get())
+
+    return monte_carlo(key, sample, num_samples, chunk_size=chunk_size, summarize=summarize)

@@ -1,0 +1,69 @@
+"""Variational dropout for NNX's recurrent layers."""
+
+from typing import Any
+
+from flax import nnx
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg.nnx._mixing import shallow_copy
+from jaxreg.nnx._stochastic import Source, Switchable, draw, fork
+from jaxreg.noise._recurrent import RATES, drop_around_rnn, mask_state, unsupported_cell
+
+_RECURRENT_LAYERS = ("dense_h", "hi", "hf", "hg", "ho")
+
+
+class _Masked(nnx.Module):
+    def __init__(self, layer: Any, mask: Array) -> None:
+        self.layer, self.mask = layer, mask
+
+    def __call__(self, state: Array) -> Array:
+        return self.layer(mask_state(state, self.mask))
+
+
+class VariationalRNN(Switchable, nnx.RNN):
+    """`flax.nnx.RNN`, with its keywords and parameters, and one dropout mask a sequence.
+
+    The masks are drawn outside the loop, so `broadcast_rngs` has no say in them. The carry that is
+    returned is never masked.
+
+    Args:
+        input_rate: Drops features of the inputs.
+        recurrent_rate: Drops units of the hidden state where it enters the recurrent weights.
+        output_rate: Drops features of the outputs.
+        rngs: Gives the dropout stream.
+    """
+
+    def __init__(
+        self,
+        cell: nnx.RNNCellBase,
+        *,
+        input_rate: float | Array = 0.0,
+        recurrent_rate: float | Array = 0.0,
+        output_rate: float | Array = 0.0,
+        deterministic: bool | Array | None = False,
+        rng_collection: str = "dropout",
+        rngs: Source = None,
+        **flax_options: Any,
+    ) -> None:
+        super().__init__(cell, **flax_options)
+        self.input_rate, self.recurrent_rate, self.output_rate = input_rate, recurrent_rate, output_rate
+        self.deterministic = deterministic
+        self.rng_collection = rng_collection
+        self.dropout_rngs = fork(rngs, rng_collection)
+
+    def __call__(self, inputs: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None, **kwargs: Any) -> Any:
+        rates = tuple(getattr(self, name) for name in RATES)
+        key, flag = draw(self, rates, deterministic, rngs, self.dropout_rngs)
+
+        def run(inputs: Array, mask: Array | None) -> Any:
+            rnn = shallow_copy(self)
+            if mask is not None:
+                names = [name for name in _RECURRENT_LAYERS if hasattr(rnn.cell, name)]
+                if not names:
+                    raise unsupported_cell(rnn.cell)
+                for name in names:
+                    setattr(rnn.cell, name, _Masked(getattr(rnn.cell, name), mask))
+            return nnx.RNN.__call__(rnn, inputs, **kwargs)
+
+        return drop_around_rnn(self, key, run, inputs, "hidden_features", kwargs.get("time_major"), flag)

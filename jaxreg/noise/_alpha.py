@@ -1,0 +1,45 @@
+"""Alpha dropout, for self-normalizing networks."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core import bits, checks
+from jaxreg._core.bits import AxisName
+from jaxreg.noise._common import gain, kernel, switch, widen
+
+_SATURATION = -1.7580993408473766  # The limit of SELU toward minus infinity.
+
+
+@kernel("axis_name")
+def _drop(key: Array, x: Array, rate: Array, *, axis_name: AxisName) -> Array:
+    keep = bits.keep(bits.words(key, x, (), axis_name), rate)
+    rate = widen(rate, x.dtype)
+    factor = jnp.sqrt(gain(rate, x.dtype) / (1 + rate * _SATURATION**2))
+    dropped = jnp.where(keep, x.astype(rate.dtype), _SATURATION)
+    return (factor * (dropped - rate * _SATURATION)).astype(x.dtype)
+
+
+@jax.named_scope("alpha_dropout")
+def alpha_dropout(
+    key: Array | None,
+    x: ArrayLike,
+    rate: ArrayLike,
+    *,
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """Sets elements to SELU's lower limit `s`, then restores mean 0 and variance 1.
+
+    That is `(where(keep, x, s) - rate * s) / sqrt((1 - rate) * (1 + rate * s**2))`. Klambauer et
+    al., "Self-Normalizing Neural Networks", 2017. The arguments are those of `dropout`.
+
+    >>> import jax, jaxreg
+    >>> x = jax.random.normal(jax.random.key(1), (10_000,))
+    >>> print(f"{jaxreg.alpha_dropout(jax.random.key(0), x, 0.2).std():.1f}")
+    1.0
+    """
+    x = checks.floats("x", x)
+    checks.probability("rate", rate)
+    return switch(key, rate, deterministic, x, lambda key: _drop(key, x, rate, axis_name=axis_name))

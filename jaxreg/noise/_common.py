@@ -1,0 +1,82 @@
+"""What every member of the dropout family does alike."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxreg._core import checks
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable)
+
+
+def is_off(knob: ArrayLike | None, deterministic: ArrayLike) -> bool:
+    """Whether it is known while tracing that nothing will be drawn, so that no key is needed."""
+    if checks.flag("deterministic", deterministic) is True:
+        return True
+    return knob is not None and checks.is_exactly(knob, 0)
+
+
+def switch(
+    key: Array | None,
+    knob: ArrayLike | None,
+    deterministic: ArrayLike,
+    evaluation: T,
+    training: Callable[[Array], T],
+) -> T:
+    """`evaluation` or `training(key)`, by a flag that may be traced."""
+    if is_off(knob, deterministic):
+        if key is not None:
+            checks.key(key)
+        return evaluation
+    result = training(checks.key(key))
+    if not checks.is_traced(deterministic):
+        return result
+    return jax.tree.map(functools.partial(jnp.where, deterministic), evaluation, result)
+
+
+def kernel(*static: str) -> Callable[[F], Any]:
+    """Compiles an elementwise function of a key and arrays, and of the named static keywords.
+
+    `jit` makes an eager call one dispatch, and lets a deep model trace the function once. The
+    checkpoint redraws the noise for the gradient, which is cheaper than storing it.
+    """
+
+    def decorate(function: F) -> Any:
+        @functools.wraps(function)
+        def redrawn(*arrays: Array, **options: Any) -> Array:
+            return jax.checkpoint(functools.partial(function, **options), prevent_cse=False)(*arrays)
+
+        return jax.jit(redrawn, static_argnames=static)
+
+    return decorate
+
+
+def widen(knob: ArrayLike, dtype: DTypeLike) -> Array:
+    """The knob in the real dtype in which arrays of `dtype` are computed."""
+    return jnp.asarray(knob).astype(jnp.finfo(checks.wide_dtype(dtype)).dtype)
+
+
+def gain(rate: ArrayLike, dtype: DTypeLike) -> Array:
+    """`1 / (1 - rate)`, and 1 where nothing survives to be scaled."""
+    rate = widen(rate, dtype)
+    return 1 / jnp.where(rate < 1, 1 - rate, 1)
+
+
+def scale_kept(keep: Array, x: Array, factor: ArrayLike) -> Array:
+    """`x * factor` where kept, else 0 with gradient 0, even if `x` is infinite there."""
+    wide = checks.wide_dtype(x.dtype)
+    return (jnp.where(keep, x.astype(wide), 0) * jnp.asarray(factor).astype(wide)).astype(x.dtype)
+
+
+def check_rank(x: Array, least: int, layout: str) -> None:
+    """Refuses an input with too few axes for its layout."""
+    if x.ndim < least:
+        raise ValueError(
+            f"x must be {layout}, got shape {x.shape}. For a single example, pass x[None]."
+        )

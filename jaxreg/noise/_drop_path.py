@@ -1,0 +1,102 @@
+"""Stochastic depth."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core import bits, checks
+from jaxreg._core.bits import AxisName
+from jaxreg.noise._common import check_rank, is_off
+from jaxreg.noise._dropout import dropout
+
+
+@jax.named_scope("drop_path")
+def drop_path(
+    key: Array | None,
+    x: ArrayLike,
+    rate: ArrayLike,
+    *,
+    mode: Literal["sample", "batch"] = "sample",
+    branch: Callable[[Array], Array] | None = None,
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """Zeroes a residual branch with probability `rate`, and else divides it by `1 - rate`.
+
+    Huang et al., "Deep Networks with Stochastic Depth", 2016.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: The branch's output, `[batch, ...]`; or its input, if `branch` is given.
+        rate: The probability of dropping.
+        mode: "sample" draws for each example, and "batch" once for all.
+        branch: Computes the output, of the shape of `x`. In "batch" mode a dropped branch is not
+            run, forward or backward.
+        deterministic: Keep the branch, unscaled.
+        axis_name: As in `dropout`.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> x = jnp.ones((100, 3))
+    >>> print(jnp.unique(x + jaxreg.drop_path(jax.random.key(0), 5 * x, 0.5), axis=0))
+    [[ 1.  1.  1.]
+     [11. 11. 11.]]
+    """
+    x = checks.floats("x", x)
+    checks.probability("rate", rate)
+    checks.choice("mode", mode, ("sample", "batch"))
+    if mode == "sample":
+        check_rank(x, 1, "[batch, ...]")
+    if branch is not None:
+        x = run_branch(lax.cond, key, rate, mode, deterministic, branch, x)
+    shared = range(1 if mode == "sample" else 0, x.ndim)
+    return dropout(key, x, rate, broadcast_dims=shared, deterministic=deterministic, axis_name=axis_name)
+
+
+def run_branch(
+    cond: Callable[..., Array],
+    key: Array | None,
+    rate: ArrayLike,
+    mode: str,
+    deterministic: ArrayLike,
+    branch: Callable[..., Array],
+    *operands: Any,
+) -> Array:
+    """`branch(*operands)`, or zeros at no cost if `drop_path` will drop it for this key.
+
+    The last operand is the input. `cond` is JAX's, or one that carries the state of a module.
+    """
+
+    def run(*operands: Any) -> Array:
+        output, x = branch(*operands), operands[-1]
+        if output.shape != x.shape:
+            raise ValueError(
+                f"branch must keep the shape {x.shape} of x, got {output.shape}. Run the branch "
+                "yourself, and pass its output as x."
+            )
+        return output.astype(x.dtype)
+
+    if mode != "batch" or is_off(rate, deterministic):
+        return run(*operands)
+    # The word that `dropout` draws when all axes share one.
+    runs = bits.keep(bits.words_at(checks.key(key), jnp.uint32(0)), rate)
+    runs |= checks.flag("deterministic", deterministic)
+    return cond(runs, run, lambda *operands: jnp.zeros_like(operands[-1]), *operands)
+
+
+def drop_path_rates(max_rate: ArrayLike, depth: int) -> Array | np.ndarray:
+    """A rate for each of `depth` blocks, rising linearly from 0 to `max_rate`.
+
+    It is a NumPy array, so that each rate is a constant, unless `max_rate` is traced.
+
+    >>> import jaxreg
+    >>> print(jaxreg.drop_path_rates(0.3, 4))
+    [0.  0.1 0.2 0.3]
+    """
+    checks.probability("max_rate", max_rate)
+    shares = np.linspace(0, 1, checks.integer("depth", depth), dtype=np.float32)
+    return shares * (jnp if checks.is_traced(max_rate) else np).asarray(max_rate, np.float32)

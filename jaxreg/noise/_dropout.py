@@ -1,0 +1,162 @@
+"""Bernoulli dropout: of elements, of channels, and of features along a whole sequence."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core import bits, checks
+from jaxreg._core.bits import AxisName
+from jaxreg.noise._common import check_rank, gain, is_off, kernel, scale_kept, switch, widen
+
+
+@kernel("shared", "axis_name", "inverted")
+def _drop(
+    key: Array, x: Array, rate: Array, *, shared: tuple[int, ...], axis_name: AxisName, inverted: bool = True
+) -> Array:
+    keep = bits.keep(bits.words(key, x, shared, axis_name), rate)
+    return scale_kept(keep, x, gain(rate, x.dtype) if inverted else 1.0)
+
+
+@jax.named_scope("dropout")
+def dropout(
+    key: Array | None,
+    x: ArrayLike,
+    rate: ArrayLike,
+    *,
+    broadcast_dims: Sequence[int] = (),
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """Zeroes each element with probability `rate`, and divides the others by `1 - rate`.
+
+    Srivastava et al., "Dropout: A Simple Way to Prevent Neural Networks from Overfitting", 2014.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: An array of floats.
+        rate: The probability of dropping.
+        broadcast_dims: The axes along which the mask is shared.
+        deterministic: Return `x`, as at test time.
+        axis_name: Under `shard_map`, the mesh axis that splits the first dimension of `x`, or the
+            `PartitionSpec` of `x`. With a replicated key, each shard then gets its part of the
+            mask that the whole array would get.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> print(jnp.unique(jaxreg.dropout(jax.random.key(0), jnp.ones(100), 0.75)))
+    [0. 4.]
+    """
+    x = checks.floats("x", x, complex_ok=True)
+    checks.probability("rate", rate)
+    shared = checks.axes("broadcast_dims", broadcast_dims, x.ndim)
+    return switch(
+        key, rate, deterministic, x, lambda key: _drop(key, x, rate, shared=shared, axis_name=axis_name)
+    )
+
+
+@jax.named_scope("classic_dropout")
+def classic_dropout(
+    key: Array | None,
+    x: ArrayLike,
+    rate: ArrayLike,
+    *,
+    broadcast_dims: Sequence[int] = (),
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """Dropout as first published: no scaling in training, and `x * (1 - rate)` when deterministic.
+
+    Hinton et al., "Improving neural networks by preventing co-adaptation of feature detectors",
+    2012. The arguments are those of `dropout`.
+
+    >>> import jax.numpy as jnp, jaxreg
+    >>> print(jaxreg.classic_dropout(None, jnp.ones(2), 0.25, deterministic=True))
+    [0.75 0.75]
+    """
+    x = checks.floats("x", x, complex_ok=True)
+    checks.probability("rate", rate)
+    shared = checks.axes("broadcast_dims", broadcast_dims, x.ndim)
+
+    def training(key: Array) -> Array:
+        return _drop(key, x, rate, shared=shared, axis_name=axis_name, inverted=False)
+
+    share = 1 - widen(rate, x.dtype)
+    unused = checks.flag("deterministic", deterministic) is False
+    return switch(key, rate, deterministic, x if unused else scale_kept(share > 0, x, share), training)
+
+
+def spatial_dropout(
+    key: Array | None,
+    x: ArrayLike,
+    rate: ArrayLike,
+    *,
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """Drops whole channels of `[batch, *spatial, channels]`, with a draw for each example.
+
+    Tompson et al., "Efficient Object Localization Using Convolutional Networks", 2015. The
+    arguments are those of `dropout`.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> y = jaxreg.spatial_dropout(jax.random.key(0), jnp.ones((2, 5, 5, 8)), 0.5)
+    >>> print(jnp.unique(y.mean((1, 2))))
+    [0. 2.]
+    """
+    x = checks.array("x", x)
+    check_rank(x, 3, "[batch, *spatial, channels]")
+    spatial = range(1, x.ndim - 1)
+    return dropout(key, x, rate, broadcast_dims=spatial, deterministic=deterministic, axis_name=axis_name)
+
+
+def variational_dropout(
+    key: Array | None,
+    x: ArrayLike,
+    rate: ArrayLike,
+    *,
+    time_axis: int = 1,
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """Drops the same features at every step of a sequence. `x` holds whole sequences.
+
+    Gal and Ghahramani, "A Theoretically Grounded Application of Dropout in Recurrent Neural
+    Networks", 2016. The other arguments are those of `dropout`. For the recurrent state, use
+    `VariationalRNN`.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> y = jaxreg.variational_dropout(jax.random.key(0), jnp.ones((2, 9, 8)), 0.5)
+    >>> print((y == y[:, :1]).all())
+    True
+    """
+    x = checks.array("x", x)
+    time = checks.axes("time_axis", time_axis, x.ndim)
+    if x.ndim - 1 in time:
+        raise ValueError(
+            f"time_axis={time_axis} is the feature axis of x, of shape {x.shape}. Applied to one "
+            "step at a time, the mask would change each step: pass whole sequences, "
+            "[batch, time, features], or use VariationalRNN."
+        )
+    return dropout(key, x, rate, broadcast_dims=time, deterministic=deterministic, axis_name=axis_name)
+
+
+def needs_key(rate: ArrayLike) -> tuple[ArrayLike, ...]:
+    """The knobs for which a `Dropout` layer draws a key: as in Flax, none at rate 1."""
+    return () if checks.is_exactly(rate, 1) else (rate,)
+
+
+def layer_dropout(layer: Any, key: Array | None, x: Any, deterministic: ArrayLike) -> Array:
+    """What a Linen or NNX `Dropout` returns. Like Flax's, it lets anything through when off."""
+    checks.probability("rate", layer.rate)
+    if is_off(layer.rate, deterministic) and not layer.classic:
+        return x
+    return (classic_dropout if layer.classic else dropout)(
+        key if needs_key(layer.rate) else jax.random.key(0),  # At rate 1 every key drops all.
+        x,
+        layer.rate,
+        broadcast_dims=layer.broadcast_dims,
+        deterministic=deterministic,
+        axis_name=layer.axis_name,
+    )

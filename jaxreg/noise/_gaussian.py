@@ -1,0 +1,70 @@
+"""Gaussian noise, added or multiplied."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core import bits, checks
+from jaxreg._core.bits import AxisName
+from jaxreg.noise._common import gain, kernel, scale_kept, switch, widen
+
+
+@kernel("axis_name")
+def _add(key: Array, x: Array, stddev: Array, *, axis_name: AxisName) -> Array:
+    stddev = widen(stddev, x.dtype)
+    noise = bits.normal(bits.words(key, x, (), axis_name)).astype(stddev.dtype)
+    return (x.astype(stddev.dtype) + stddev * noise).astype(x.dtype)
+
+
+@kernel("axis_name")
+def _multiply(key: Array, x: Array, rate: Array, *, axis_name: AxisName) -> Array:
+    rate = widen(rate, x.dtype)
+    # The inner `where` keeps the square root's infinite slope at 0 out of the gradient.
+    stddev = jnp.where(rate > 0, jnp.sqrt(jnp.where(rate > 0, rate * gain(rate, x.dtype), 1)), 0)
+    noise = bits.normal(bits.words(key, x, (), axis_name)).astype(rate.dtype)
+    return scale_kept(rate < 1, x, 1 + stddev * noise)
+
+
+@jax.named_scope("gaussian_noise")
+def gaussian_noise(
+    key: Array | None,
+    x: ArrayLike,
+    stddev: ArrayLike,
+    *,
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """`x + stddev * N(0, 1)`, on inputs or features. The other arguments are those of `dropout`.
+
+    Bishop, "Training with Noise is Equivalent to Tikhonov Regularization", 1995.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> print(f"{jaxreg.gaussian_noise(jax.random.key(0), jnp.zeros(10_000), 0.5).std():.1f}")
+    0.5
+    """
+    x = checks.floats("x", x)
+    checks.number("stddev", stddev, 0)
+    return switch(key, stddev, deterministic, x, lambda key: _add(key, x, stddev, axis_name=axis_name))
+
+
+@jax.named_scope("gaussian_dropout")
+def gaussian_dropout(
+    key: Array | None,
+    x: ArrayLike,
+    rate: ArrayLike,
+    *,
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """`x * N(1, rate / (1 - rate))`: the mean and variance of `dropout`, whose arguments it takes.
+
+    Srivastava et al., 2014, section 10. At rate 1 the output is 0, as with `dropout`.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> print(f"{jaxreg.gaussian_dropout(jax.random.key(0), jnp.ones(10_000), 0.2).std():.1f}")
+    0.5
+    """
+    x = checks.floats("x", x)
+    checks.probability("rate", rate)
+    return switch(key, rate, deterministic, x, lambda key: _multiply(key, x, rate, axis_name=axis_name))

@@ -1,0 +1,91 @@
+"""Adaptive dropout."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core import bits, checks
+from jaxreg._core.bits import AxisName
+from jaxreg.noise._common import kernel, scale_kept, switch, widen
+
+
+def _score(x: Array, logits: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
+    return widen(alpha, x.dtype) * widen(logits, x.dtype) + widen(beta, x.dtype)
+
+
+@jax.jit
+def _expectation(x: Array, logits: Array, alpha: Array, beta: Array) -> Array:
+    share = jax.nn.sigmoid(_score(x, logits, alpha, beta))
+    return scale_kept(share != 0, x, share)
+
+
+@kernel("straight_through", "axis_name")
+def _sample(
+    key: Array, x: Array, logits: Array, alpha: Array, beta: Array, *, straight_through: bool, axis_name: AxisName
+) -> Array:
+    rate = jax.nn.sigmoid(-_score(x, logits, alpha, beta))
+    y = jnp.where(bits.keep(bits.words(key, x, (), axis_name), rate), x, 0)
+    if not straight_through:
+        return y
+    return y + scale_kept(jnp.isfinite(x), lax.stop_gradient(x), lax.stop_gradient(rate) - rate)
+
+
+@jax.named_scope("standout")
+def standout(
+    key: Array | None,
+    x: ArrayLike,
+    logits: ArrayLike,
+    *,
+    alpha: ArrayLike = 1.0,
+    beta: ArrayLike = 0.0,
+    straight_through: bool = False,
+    deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
+) -> Array:
+    """Keeps each element, unscaled, with probability `sigmoid(alpha * logits + beta)`.
+
+    Ba and Frey, "Adaptive dropout for training deep neural networks", 2013.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: A layer's activations.
+        logits: The same layer's pre-activations, or another network's. Broadcasts to `x`.
+        alpha: Scales the logits.
+        beta: Shifts the logits.
+        straight_through: Give the logits the gradient of the expectation. A sampled mask has
+            none, so a network that serves only for the logits would not learn.
+        deterministic: Return the expectation: `x` times the probability.
+        axis_name: As in `dropout`.
+
+    >>> import jax.numpy as jnp, jaxreg
+    >>> print(jaxreg.standout(None, jnp.ones(2), jnp.zeros(2), deterministic=True))
+    [0.5 0.5]
+    """
+    x = checks.floats("x", x)
+    logits = checks.broadcastable("logits", checks.floats("logits", logits), x.shape)
+    checks.number("alpha", alpha)
+    checks.number("beta", beta)
+
+    def training(key: Array) -> Array:
+        return _sample(key, x, logits, alpha, beta, straight_through=straight_through, axis_name=axis_name)
+
+    unused = checks.flag("deterministic", deterministic) is False
+    return switch(key, None, deterministic, x if unused else _expectation(x, logits, alpha, beta), training)
+
+
+def layer_standout(layer: Any, key: Array | None, x: ArrayLike, deterministic: ArrayLike) -> Array:
+    """What a Linen or NNX `Standout` returns."""
+    pre_activations = layer.layer(x)
+    return standout(
+        key,
+        layer.activation(pre_activations),
+        pre_activations if layer.gate is None else layer.gate(x),
+        alpha=layer.alpha,
+        beta=layer.beta,
+        straight_through=layer.gate is not None,
+        deterministic=deterministic,
+        axis_name=layer.axis_name,
+    )
