@@ -1,7 +1,8 @@
 """Regularization for JAX, as pure functions with explicit PRNG keys."""
 
 from jaxreg import select
-from jaxreg.penalties import Penalty, elastic_net, group_lasso, l1, l2, tie
+from jaxreg.penalties import Penalty, Sparsity, elastic_net, group_lasso, l1, l2, sparsity, tie
+from jaxreg.scalers import PCA, MinMax, ZScore, fit_min_max, fit_pca, fit_z_score
 from jaxreg.stopping import (
     Stopper,
     StoppingState,
@@ -13,16 +14,24 @@ from jaxreg.stopping import (
 )
 
 __all__ = [
+    "PCA",
+    "MinMax",
     "Penalty",
+    "Sparsity",
     "Stopper",
     "StoppingState",
+    "ZScore",
     "early_stopping",
     "elastic_net",
+    "fit_min_max",
+    "fit_pca",
+    "fit_z_score",
     "group_lasso",
     "l1",
     "l2",
     "retraining",
     "select",
+    "sparsity",
     "stop_after",
     "stop_when_converged",
     "stop_when_diverging",

@@ -1,5 +1,7 @@
 """Penalties and constraints as optax gradient transformations."""
 
 from jaxreg.optim._add_penalty import add_penalty
+from jaxreg.optim._max_norm import max_norm
+from jaxreg.optim._proximal import proximal_adam, proximal_sgd
 
-__all__ = ["add_penalty"]
+__all__ = ["add_penalty", "max_norm", "proximal_adam", "proximal_sgd"]

@@ -25,7 +25,7 @@ def check_exact(path: str, pieces: Sequence[Piece]) -> None:
 
 
 def prox(pieces: Sequence[Piece], v: Array, step: Any, start: Array | None = None) -> Array:
-    """The minimiser. With a step to each element, `start` is the point that `v` stepped from."""
+    """The minimiser. A step for each element needs `start`, the point that `v` stepped from."""
     if squares := [piece for piece in pieces if isinstance(piece, Square)]:
         for piece in squares:
             if piece.centre is not None:
@@ -36,7 +36,7 @@ def prox(pieces: Sequence[Piece], v: Array, step: Any, start: Array | None = Non
         v = _soft_threshold(v, step * _strength(absolutes))
     if groups := [piece for piece in pieces if isinstance(piece, Groups)]:
         threshold, axes = step * _strength(groups), groups[0].axes
-        if start is None:
+        if start is None or not jnp.ndim(threshold):
             return _shrink_groups(v, threshold, axes)
         return _shrink_groups_unevenly(v, threshold, axes, start)
     return v

@@ -1,7 +1,7 @@
 """One summand of a penalty, and the pieces that it puts on each leaf."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import jax
@@ -41,6 +41,13 @@ def times(a: Any, b: Any) -> Any:
     """The product of two scalars, whatever their dtypes."""
     with jax.numpy_dtype_promotion("standard"):
         return a * b
+
+
+def within_groups(leaf: Leaf, axis: int | Sequence[int]) -> tuple[int, ...]:
+    """The axes that a group spans, when there is one group for each index of `axis`."""
+    ndim = len(leaf.shape)
+    kept = checks.axes(f"For the leaf {leaf.path!r}, axis", axis, ndim)
+    return tuple(each for each in range(ndim) if each not in kept)
 
 
 @jax.tree_util.register_dataclass
@@ -85,8 +92,7 @@ class Term:
         if self.kind == "l1":
             return Absolute(strength)
         if self.kind == "group_lasso":
-            kept = checks.axes(f"For the leaf {leaf.path!r}, axis", self.axis, w.ndim)
-            return Groups(strength, tuple(axis for axis in range(w.ndim) if axis not in kept))
+            return Groups(strength, within_groups(leaf, self.axis))
         return Square(strength, cast(self.partner(leaf), w.dtype) if self.kind == "tie" else None)
 
     def partner(self, leaf: Leaf) -> Array:

@@ -1,0 +1,42 @@
+"""What bagging and boosting share: a user's functions, and the default error."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg._core import checks
+
+Fit = Callable[[Array, Any, Any], Any]
+Predict = Callable[[Any, Any], Array]
+
+
+def check_functions(**functions: Any) -> None:
+    for name, function in functions.items():
+        if not callable(function):
+            raise TypeError(
+                f"{name} must be a function, got {checks.show(function)}. Check the order of the "
+                "arguments."
+            )
+
+
+def predictions(predict: Predict, model: Any, x: Any) -> Array:
+    """One member's predictions, in at least float32."""
+    result = predict(model, x)
+    if not jnp.issubdtype(getattr(result, "dtype", bool), jnp.floating):
+        raise TypeError(
+            f"predict must return one array of floats, got {checks.show(result)}. For classes, "
+            "return probabilities: labels cannot be averaged."
+        )
+    return jnp.asarray(result, checks.wide_dtype(result.dtype))
+
+
+def squared_error(predicted: Array, y: Any) -> Array:
+    """`(predicted - y)^2`, refusing shapes that would broadcast."""
+    if predicted.shape != jnp.shape(y):
+        raise ValueError(
+            f"The predictions have shape {predicted.shape} and y has shape {jnp.shape(y)}. Squared "
+            "error needs them equal: reshape one, or make class labels one-hot."
+        )
+    return (predicted - jnp.asarray(y, predicted.dtype)) ** 2

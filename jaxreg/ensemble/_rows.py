@@ -1,0 +1,48 @@
+"""Pytrees of arrays that share their first axis."""
+
+from typing import Any
+
+import jax
+from jax import Array
+from jax.sharding import PartitionSpec
+
+from jaxreg._core import checks, leaves
+
+
+def as_rows(name: str, tree: Any) -> tuple[Any, int]:
+    """The tree with lists of numbers made into arrays, and its number of rows."""
+
+    def convert(leaf: Any) -> Any:
+        return leaf if isinstance(leaf, jax.Array) else checks.array(name, leaf)
+
+    tree = jax.tree.map(convert, tree, is_leaf=_is_list_of_numbers)
+    shapes = {leaf.path: leaf.shape for leaf in leaves.flatten(tree)}
+    lengths = {shape[0] if shape else 0 for shape in shapes.values()}
+    if len(lengths) != 1 or 0 in lengths:
+        raise ValueError(
+            f"{name} must hold arrays whose first axes have the same length, above 0, got shapes "
+            f"{checks.show(shapes)}."
+        )
+    return tree, lengths.pop()
+
+
+def _is_list_of_numbers(node: Any) -> bool:
+    return (
+        isinstance(node, list)
+        and bool(node)
+        and (isinstance(node[0], int | float) or _is_list_of_numbers(node[0]))
+    )
+
+
+def take(tree: Any, indices: Array) -> Any:
+    """These rows of every leaf."""
+
+    def rows(leaf: Array) -> Array:
+        sharding = jax.typeof(leaf).sharding
+        # Over Explicit mesh axes, JAX does not guess where rows from several devices should go.
+        spec = PartitionSpec(*[None] * indices.ndim, *sharding.spec[1:])
+        return leaf.at[indices].get(
+            out_sharding=sharding.update(spec=spec) if any(sharding.spec) else None
+        )
+
+    return jax.tree.map(rows, tree)

@@ -1,0 +1,73 @@
+"""What a sparse penalty has removed."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxreg._core import leaves
+from jaxreg.penalties._term import within_groups
+from jaxreg.select import mask, weights
+
+
+class Layer(NamedTuple):
+    """Counts for one leaf. A unit is dead when all of its weights are exactly 0."""
+
+    zeros: Array
+    size: int
+    dead_units: Array
+    units: int
+
+
+class Sparsity(NamedTuple):
+    """The counts of each selected leaf by its path, and the share of all weights that is 0.
+
+    Printing it gives a table.
+    """
+
+    layers: dict[str, Layer]
+    fraction: Array
+
+    def __str__(self) -> str:
+        if jnp.ndim(self.fraction):
+            return repr(self)
+        rows = [
+            (path if path.isprintable() else repr(path), *map(int, layer))
+            for path, layer in self.layers.items()
+        ]
+        rows.append(("total", *(sum(column) for column in list(zip(*rows, strict=True))[1:])))
+        cells = [("leaf", "zeros", "share", "dead units")] + [
+            (
+                path or "(array)",
+                f"{zeros:,} of {size:,}",
+                f"{zeros / max(size, 1):.1%}",
+                f"{dead:,} of {units:,}",
+            )
+            for path, zeros, size, dead, units in rows
+        ]
+        first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+        return "\n".join(
+            "  ".join([path.ljust(first), *map(str.rjust, rest, widths)]) for path, *rest in cells
+        )
+
+
+def sparsity(params: Any, axis: int | tuple[int, ...] = -1, *, select: Any = weights) -> Sparsity:
+    """Counts exact zeros and dead units in each layer. `axis` is as in `group_lasso`.
+
+    >>> import jax.numpy as jnp, jaxreg
+    >>> print(jaxreg.sparsity({"kernel": jnp.array([[0.0, 1.0], [0.0, 0.0]])}))
+    leaf     zeros  share  dead units
+    kernel  3 of 4  75.0%      1 of 2
+    total   3 of 4  75.0%      1 of 2
+    """
+    layers = {}
+    picks = jax.tree.leaves(mask(select, params))
+    for leaf, pick in zip(leaves.flatten(params), picks, strict=True):
+        if pick:
+            zero = jnp.asarray(leaf.value) == 0
+            dead = zero.all(within_groups(leaf, axis))
+            layers[leaf.path] = Layer(zero.sum(), math.prod(leaf.shape), dead.sum(), dead.size)
+    zeros = jnp.stack([layer.zeros for layer in layers.values()]).astype(float).sum()
+    return Sparsity(layers, zeros / float(sum(layer.size for layer in layers.values())))

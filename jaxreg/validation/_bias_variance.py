@@ -1,0 +1,53 @@
+"""The bias-variance decomposition of squared error."""
+
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from jaxreg._core import checks
+from jaxreg.ensemble import _members, bagging
+
+
+class BiasVariance(NamedTuple):
+    """Means over the test rows, with `error = squared_bias + variance`.
+
+    Noise in the test targets is part of `squared_bias`: one target a row cannot tell them apart.
+    """
+
+    error: Array
+    squared_bias: Array
+    variance: Array
+
+
+def bias_variance(
+    key: Array,
+    fit: _members.Fit,
+    predict: _members.Predict,
+    train: tuple[Any, Any],
+    test: tuple[Any, Any],
+    num_fits: int = 100,
+    *,
+    chunk_size: int | None = None,
+) -> BiasVariance:
+    """Splits the test error of fits to bootstrap resamples of `train` (Geman et al., 1992).
+
+    High bias calls for less regularization, and high variance for more. `train` and `test` are
+    pairs `(x, y)`; the other arguments are those of `ensemble.bagging`. For classes, predict
+    probabilities and give one-hot test targets.
+
+    >>> import jax, jax.numpy as jnp
+    >>> from jaxreg import validation
+    >>> fit, predict = lambda key, x, y: x @ y / (x @ x) / 2, lambda slope, x: slope * x
+    >>> x = jnp.array([1.0, 3.0])
+    >>> print(*validation.bias_variance(jax.random.key(0), fit, predict, (x, 2 * x), (x, 2 * x)))
+    5.0 5.0 0.0
+    """
+    for name, pair in (("train", train), ("test", test)):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(f"{name} must be a pair (x, y), got {checks.show(pair)}.")
+    num_fits = checks.integer("num_fits", num_fits, 2)
+    bag = bagging(key, fit, predict, *train, num_fits, chunk_size=chunk_size)
+    predictions = bag.predict_members(test[0])
+    squared_bias = _members.squared_error(predictions.mean(0), checks.array("test", test[1])).mean()
+    variance = predictions.var(0).mean()
+    return BiasVariance(squared_bias + variance, squared_bias, variance)

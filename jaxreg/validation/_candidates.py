@@ -1,0 +1,61 @@
+"""The settings that cross-validation compares."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg._core import checks
+from jaxreg.ensemble import _rows
+
+
+def grid(**axes: Any) -> dict[str, Any]:
+    """Every combination of the values given, as candidates for `cross_validate`.
+
+    >>> from jaxreg import validation
+    >>> print(validation.grid(depth=[1, 2], rate=[0.0, 0.5]))
+    {'depth': Array([1, 1, 2, 2], dtype=int32), 'rate': Array([0. , 0.5, 0. , 0.5], dtype=float32)}
+    """
+    if not axes:
+        raise ValueError("grid needs at least one keyword, as in grid(rate=[0.0, 0.5]).")
+    stacks = {name: stack(values, name) for name, values in axes.items()}
+    picks = np.indices([count for _, count in stacks.values()]).reshape(len(axes), -1)
+    return {
+        name: _rows.take(values, jnp.asarray(pick))
+        for (name, (values, _)), pick in zip(stacks.items(), picks, strict=True)
+    }
+
+
+def stack(candidates: Any, name: str = "candidates") -> tuple[Any, int]:
+    """One pytree whose leaves have a row for each candidate, and the number of candidates."""
+
+    def is_listing(node: Any) -> bool:
+        scalars = type(node) is tuple and all(jnp.isscalar(leaf) for leaf in jax.tree.leaves(node))
+        return isinstance(node, list | range) or (scalars and _not_nested(node))
+
+    def join(node: Any) -> Any:
+        if not is_listing(node):
+            return node
+        if len({jax.tree.structure(each) for each in node}) != 1:
+            raise ValueError(
+                f"{name} must list one or more settings that differ only in numbers, got "
+                f"{checks.show(node)}. Compare other kinds of setting in separate calls."
+            )
+        return jax.tree.map(lambda *values: checks.array(name, values), *node)
+
+    return _rows.as_rows(name, jax.tree.map(join, candidates, is_leaf=is_listing))
+
+
+def _not_nested(node: tuple[Any, ...]) -> bool:
+    return not any(isinstance(each, list) for each in node)
+
+
+def settings(candidates: Any) -> list[Array]:
+    """The leaves that hold one real number for each candidate."""
+    return [
+        leaf
+        for leaf in jax.tree.leaves(candidates)
+        if leaf.ndim == 1 and jnp.issubdtype(leaf.dtype, jnp.number)
+    ]

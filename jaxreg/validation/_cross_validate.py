@@ -1,0 +1,191 @@
+"""Cross-validation as one compiled program."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core import checks, leaves
+from jaxreg.ensemble import _chunks, _members, _rows
+from jaxreg.validation import _candidates, _folds
+
+Fit = Callable[[Any, Any, Array], Any]
+Score = Callable[[Any, Any], ArrayLike]
+
+
+class CrossValidation(NamedTuple):
+    """The result of `cross_validate`.
+
+    Attributes:
+        scores: The held-out scores, `[candidates, folds]`. NaN marks a run that diverged.
+        mean: Each candidate's mean over the folds; NaN if any of its runs diverged.
+        standard_error: The standard error of that mean.
+        best_index: The index of the best mean. Under `jit`, it is -1 if every candidate diverged.
+        best: That candidate.
+        one_se_index: The index of the most regularized candidate whose mean is within one standard
+            error of the best.
+        one_se: That candidate.
+        candidates: All of them, stacked.
+        train_scores: The scores on the training rows, `[candidates, folds]`, if asked for.
+        models: The fitted models, with leading axes `[candidates, folds]`, if asked for.
+    """
+
+    scores: Array
+    mean: Array
+    standard_error: Array
+    best_index: Array
+    best: Any
+    one_se_index: Array
+    one_se: Any
+    candidates: Any
+    train_scores: Array | None
+    models: Any
+
+
+class _Options(NamedTuple):
+    mode: str
+    chunk_size: int | None
+    train_scores: bool
+    keep_models: bool
+
+
+def cross_validate(
+    fit: Fit,
+    score: Score,
+    data: Any,
+    candidates: Any,
+    folds: Iterable[Any],
+    *,
+    mode: str = "min",
+    regularization: ArrayLike | None = None,
+    chunk_size: int | None = None,
+    train_scores: bool = False,
+    keep_models: bool = False,
+) -> CrossValidation:
+    """Fits and scores every candidate on every fold, in one compiled program.
+
+    `fit` is never shown a held-out row, so nothing that it computes can leak, scalers included. A
+    run has diverged if its score or any number in its model is not finite, and never wins.
+
+    Args:
+        fit: `(candidate, data, weights) -> model`, where `data` holds the training rows and the
+            model is any pytree of arrays. So that all folds have one shape, the shorter ones repeat
+            training rows with weight 0. All other weights are 1.
+        score: `(model, data) -> number`, where `data` holds exactly the held-out rows. An array of
+            scores is averaged.
+        data: An array or a pytree of arrays, such as `(x, y)`, with the same number of rows.
+        candidates: A list of pytrees of numbers, or a pytree of arrays with a row a candidate.
+        folds: Pairs of training and held-out indices, from `k_fold` or a scikit-learn splitter.
+        mode: "min" if lower scores are better, else "max".
+        regularization: For the one-standard-error rule, a number for each candidate that is higher
+            for simpler models. By default, higher values in the candidate itself are simpler.
+        chunk_size: The most runs to make at once. By default, as many as fit in about 1 GiB.
+        train_scores: Whether to score the training rows too.
+        keep_models: Whether to return the models.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxreg import validation
+    >>> fit = lambda shrink, y, weights: (1 - shrink) * jnp.average(y, weights=weights)
+    >>> score = lambda model, y: (y - model) ** 2
+    >>> y, folds = jnp.array([4.0, 4.0, 1.0, 1.0]), validation.k_fold(None, 4, 2)
+    >>> result = validation.cross_validate(fit, score, y, [0.0, 0.5, 1.0], folds)
+    >>> print(result.mean, result.best, result.one_se)
+    [9.    6.625 8.5  ] 0.5 1.0
+    """
+    _members.check_functions(fit=fit, score=score)
+    checks.choice("mode", mode, ("min", "max"))
+    data, n = _rows.as_rows("data", data)
+    candidates, count = _candidates.stack(candidates)
+    if regularization is not None:
+        regularization = checks.array("regularization", regularization)
+        if regularization.shape != (count,):
+            raise ValueError(
+                f"regularization must have shape ({count},), a number a candidate, got "
+                f"{regularization.shape}."
+            )
+    options = _Options(mode, _chunks.check_size(chunk_size), bool(train_scores), bool(keep_models))
+    result = _run(fit, score, options, data, candidates, _folds.stack(folds, n), regularization)
+    if not checks.is_traced(result.best_index) and int(result.best_index) < 0:
+        raise FloatingPointError(
+            "Every candidate diverged on some fold: its score, or a number in the model that fit "
+            "returned, is NaN or inf. Lower the learning rate, check data for NaN, and return only "
+            "what score needs."
+        )
+    return result
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@jax.named_scope("cross_validate")
+def _run(
+    fit: Fit,
+    score: Score,
+    options: _Options,
+    data: Any,
+    candidates: Any,
+    folds: _folds.Fold,
+    regularization: Array | None,
+) -> CrossValidation:
+    def run_fold(fold: _folds.Fold) -> Any:
+        train, held_out = (_rows.take(data, side.indices) for side in fold)
+        weights = (jnp.arange(len(fold.train.indices)) < fold.train.counts).astype(float)
+
+        def run(candidate: Any) -> Any:
+            model = fit(candidate, train, weights)
+            return (
+                _score(score, model, held_out, fold.validation),
+                _score(score, model, train, fold.train) if options.train_scores else None,
+                model if options.keep_models else None,
+            )
+
+        return _chunks.chunked_map(run, candidates, options.chunk_size)
+
+    count = len(jax.tree.leaves(candidates)[0])
+    at_once = options.chunk_size and max(1, options.chunk_size // count)
+    by_fold = _chunks.chunked_map(run_fold, folds, at_once)
+    scores, train_scores, models = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), by_fold)
+
+    k = scores.shape[1]
+    mean, error = scores.mean(1), scores.std(1, ddof=min(1, k - 1)) / k**0.5
+    loss = jnp.where(jnp.isfinite(mean), mean if options.mode == "min" else -mean, jnp.inf)
+    best = jnp.where(jnp.isfinite(loss).any(), loss.argmin(), -1)
+    close = jnp.isfinite(loss) & (loss <= loss[best] + error[best])
+    settings = _candidates.settings(candidates) if regularization is None else [regularization]
+    simplest = jnp.where(best < 0, -1, _most_regularized(settings, close, best, loss))
+    chosen = [(index, _rows.take(candidates, index)) for index in (best, simplest)]
+    return CrossValidation(
+        scores, mean, error, *chosen[0], *chosen[1], candidates, train_scores, models
+    )
+
+
+def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
+    """The score without the padding, so that any metric is exact, or NaN if the run diverged."""
+
+    def on_first(length: int) -> Array:
+        values = checks.array(
+            "What score returns", score(model, jax.tree.map(lambda x: x[:length], rows))
+        )
+        if length > 1 and values.shape == (length, length):
+            raise ValueError(
+                f"score returned shape {values.shape} for {length} rows, which suggests that a "
+                "column was broadcast against a vector. If it is meant, return its mean."
+            )
+        return values.astype(checks.wide_dtype(values.dtype)).mean()
+
+    branch = (jnp.array(side.lengths) < side.counts).sum()
+    value = jax.lax.switch(branch, [functools.partial(on_first, length) for length in side.lengths])
+    # A model of NaN still has an accuracy, so the score alone does not show divergence.
+    numbers = [value, *(leaf.value for leaf in leaves.flatten(model) if leaf.is_float)]
+    return jnp.where(jnp.stack([jnp.isfinite(x).all() for x in numbers]).all(), value, jnp.nan)
+
+
+def _most_regularized(settings: list[Array], close: Array, best: Array, loss: Array) -> Array:
+    """Of the close candidates with no setting below the best's, the one that ranks highest."""
+    rank = jnp.zeros(len(close), jnp.int32)
+    for values in settings:
+        close &= values >= values[best]
+        rank += jnp.searchsorted(jnp.sort(values), values).astype(jnp.int32)
+    return jnp.where(close & (rank == jnp.where(close, rank, -1).max()), loss, jnp.inf).argmin()

@@ -1,0 +1,115 @@
+"""Splitting rows into folds."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg._core import checks
+
+
+class Fold(NamedTuple):
+    """The indices of the rows to train on, and of those held out."""
+
+    train: Any
+    validation: Any
+
+
+def k_fold(key: Array | None, n: int, k: int = 5, *, stratify: Any = None) -> list[Fold]:
+    """Splits `n` rows into `k` folds, so that each row is held out once.
+
+    The first `n % k` folds hold out one row more than the others.
+
+    Args:
+        key: Shuffles the rows. `None` keeps their order, which gives scikit-learn's `KFold`.
+        n: The number of rows.
+        k: The number of folds; `n` leaves one out.
+        stratify: A label for each row. Each label's count then differs by at most 1 between folds.
+            Real-valued targets are spread evenly by rank.
+
+    >>> from jaxreg import validation
+    >>> for train, held_out in validation.k_fold(None, 5, 2):
+    ...     print(train, held_out)
+    [3 4] [0 1 2]
+    [0 1 2] [3 4]
+    """
+    key = None if key is None else checks.key(key)
+    n, k = checks.integer("n", n, 2), checks.integer("k", k, 2)
+    if k > n:
+        raise ValueError(f"k must be at most the number of rows, {n}, got {k}.")
+    order = np.arange(n, dtype=np.int32) if key is None else jax.random.permutation(key, n)
+    if stratify is not None:
+        if np.shape(stratify) != (n,):
+            raise ValueError(
+                f"stratify must have shape ({n},), a label a row, got {np.shape(stratify)}. For "
+                "one-hot labels, pass labels.argmax(-1)."
+            )
+        if not checks.is_traced(stratify):
+            stratify = np.unique(np.asarray(stratify), return_inverse=True)[1]
+        xp = _namespace(order, stratify)
+        order = xp.asarray(order)
+        # Deal the rows out label by label, and then gather each fold's in their shuffled order.
+        rank = xp.argsort(xp.argsort(xp.asarray(stratify)[order], stable=True))
+        order = order[xp.argsort(rank % k, stable=True)]
+    xp = _namespace(order)
+    order = xp.asarray(order)
+    edges = [fold * (n // k) + min(fold, n % k) for fold in range(k + 1)]
+    return [
+        Fold(xp.concatenate([order[:start], order[stop:]]), order[start:stop])
+        for start, stop in itertools.pairwise(edges)
+    ]
+
+
+def _namespace(*arrays: Any) -> Any:
+    """NumPy where it can serve, because JAX would compile an operation for each fold's slice."""
+    return jnp if any(map(checks.is_traced, arrays)) else np
+
+
+@jax.tree_util.register_static
+class Lengths(tuple[int, ...]):
+    """The distinct lengths among stacked rows of indices."""
+
+
+class Stacked(NamedTuple):
+    """One side of every fold, padded to one length with repeats of the fold's own rows."""
+
+    indices: Any
+    counts: Any
+    lengths: Lengths
+
+
+def stack(folds: Iterable[Any], n: int) -> Fold:
+    """Checks pairs of index arrays, and stacks each side."""
+    pairs = list(folds) if isinstance(folds, Iterable) else []
+    if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise TypeError(
+            f"folds must be pairs of (train, validation) indices, got {checks.show(folds)}. Make "
+            "them with validation.k_fold(key, n, k)."
+        )
+    xp = _namespace(*itertools.chain(*pairs))
+    pairs = [[xp.asarray(side) for side in pair] for pair in pairs]
+    for number, (train, validation) in enumerate(pairs):
+        for side in (train, validation):
+            if side.ndim != 1 or not side.size or side.dtype.kind not in "iu":
+                raise ValueError(
+                    f"Fold {number} must hold two non-empty vectors of row indices, got "
+                    f"{checks.show(side)}. For a mask, pass np.flatnonzero(mask)."
+                )
+            if xp is np and not 0 <= side.min() <= side.max() < n:
+                raise ValueError(
+                    f"Fold {number} has indices from {side.min()} to {side.max()}, but data has "
+                    f"{n} rows. Make the folds for this data."
+                )
+        if xp is np and np.isin(validation, train, kind="table").any():
+            raise ValueError(f"Fold {number} trains on rows that it holds out. Keep them apart.")
+
+    def pad(sides: tuple[Any, ...]) -> Stacked:
+        counts = [len(side) for side in sides]
+        indices = xp.stack([xp.resize(side, max(counts)) for side in sides]).astype(np.int32)
+        return Stacked(indices, np.array(counts, np.int32), Lengths(sorted(set(counts))))
+
+    return Fold(*map(pad, zip(*pairs, strict=True)))
