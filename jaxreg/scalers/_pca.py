@@ -72,6 +72,9 @@ def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: b
     mean = sample.centre()
     shares = sample.weights[:, :1] / sample.weights[:, :1].sum()
     centred = (sample.values - mean) * jnp.sqrt(shares)
+    if any((sharding := jax.typeof(centred).sharding).spec):
+        # JAX factorizes only a matrix that is whole on each device.
+        centred = jax.sharding.reshard(centred, sharding.update(spec=jax.P()))
     # Not the covariance matrix: it squares the condition number, and loses the small components.
     factor = jnp.linalg.qr(centred, mode="r") if shape[0] > shape[1] else centred
     _, singular, axes = jnp.linalg.svd(factor, full_matrices=False)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -175,7 +176,7 @@ def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
             )
         return values.astype(checks.wide_dtype(values.dtype)).mean()
 
-    branch = (jnp.array(side.lengths) < side.counts).sum()
+    branch = (side.counts > np.array(side.lengths, np.int32)).sum()
     value = jax.lax.switch(branch, [functools.partial(on_first, length) for length in side.lengths])
     # A model of NaN still has an accuracy, so the score alone does not show divergence.
     numbers = [value, *(leaf.value for leaf in leaves.flatten(model) if leaf.is_float)]

@@ -12,7 +12,7 @@ def row(name, make, **options):
         return tx.update(x * x - 0.5, tx.init(x), x)[0]
 
     def state():
-        return make(0.3).init(jnp.ones((4, 6)))
+        return optax.chain(optax.adam(0.1), make(0.3)).init(jnp.ones((4, 6)))
 
     return Row(f"optim.{name}", call, (4, 6), 0.3, (-1.0,), state=state, **options)
 
@@ -24,4 +24,12 @@ def penalty(strength):
 
 ROWS = [
     row("add_penalty", lambda knob: optim.add_penalty(penalty(knob))),
+    row("proximal_sgd", lambda knob: optim.proximal_sgd(knob, penalty(0.1), 0.9, nesterov=True)),
+    row("proximal_adam", lambda knob: optim.proximal_adam(0.1, penalty(knob))),
+    row(
+        "proximal_adam[groups]",
+        lambda knob: optim.proximal_adam(knob, jaxreg.group_lasso(0.2)),
+        spec=(None, "a"),
+    ),
+    row("max_norm", optim.max_norm, spec=(None, "a")),
 ]

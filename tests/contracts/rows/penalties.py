@@ -30,5 +30,13 @@ ROWS = [
         **COMMON,
         spec=(None, "a"),
     ),
+    Row(
+        "sparsity",
+        lambda key, x, _: jaxreg.sparsity(x * (x > 0.5).astype(x.dtype)).fraction,
+        keeps_sharding=False,
+        collectives=None,
+        exempt={3: "counts, whatever the dtype"},
+    ),
+    not_numeric("Sparsity", "the result of sparsity"),
     not_numeric("Penalty", "its value is held by the row of each penalty"),
 ]

@@ -1,0 +1,199 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import scipy.optimize
+from flax import nnx
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import datasets, linear_model
+
+import jaxreg
+from jaxreg import optim
+from tests.optim.train import train
+
+X, Y = datasets.load_diabetes(return_X_y=True)
+STEPS = 4000
+OPTIMIZERS = {
+    "sgd": (100.0, optim.proximal_sgd),
+    "momentum": (20.0, lambda rate, penalty: optim.proximal_sgd(rate, penalty, 0.9)),
+    "nesterov": (20.0, lambda rate, penalty: optim.proximal_sgd(rate, penalty, 0.9, True)),
+    "adam": (20.0, optim.proximal_adam),
+}
+each_optimizer = pytest.mark.parametrize("name", OPTIMIZERS)
+
+
+def scheduled(name, penalty, scale=1.0):
+    """The optimizer under a schedule that starts at exactly 0."""
+    peak, make = OPTIMIZERS[name]
+    return make(optax.warmup_cosine_decay_schedule(0.0, peak * scale, 50, STEPS), penalty)
+
+
+@each_optimizer
+def test_matches_scikit_learn_on_diabetes(name):
+    def loss(params):
+        return ((X @ params["kernel"][:, 0] + params["bias"] - Y) ** 2).mean() / 2
+
+    def fit(strength, ratio):
+        # The bias has a curvature of 1 and the coefficients one of 0.009, so it is rescaled.
+        tx = scheduled(name, jaxreg.elastic_net(strength, ratio))
+        start = {"kernel": jnp.zeros((10, 1)), "bias": jnp.zeros(1)}
+        return train(tx, lambda p: loss(p | {"bias": 150 + p["bias"] / 20}), start, STEPS)
+
+    fitted = jax.vmap(fit)(np.float32([0.1, 0.001, 0.1]), np.float32([1.0, 0.0, 0.99]))
+    oracles = [
+        linear_model.Lasso(0.1, tol=1e-10),
+        linear_model.Ridge(0.001 * len(X)),
+        linear_model.ElasticNet(0.1, l1_ratio=0.99, tol=1e-10),
+    ]
+    for kernel, oracle in zip(np.asarray(fitted["kernel"]), oracles, strict=True):
+        expected = oracle.fit(X, Y).coef_
+        np.testing.assert_allclose(kernel[:, 0], expected, atol=1e-4 * np.abs(expected).max())
+        np.testing.assert_array_equal(kernel[:, 0] == 0, expected == 0)
+    np.testing.assert_allclose(150 + fitted["bias"] / 20, Y.mean(), rtol=1e-5)
+
+
+@each_optimizer
+def test_group_lasso_and_sums_reach_the_minimiser(name):
+    # Features of unequal scale give Adam very different steps within a group.
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 4)) * [0.3, 1, 1, 2]
+    y = x @ (rng.normal(size=(4, 5)) * [1, 0, 1, 0.02, 2]) + 0.1 * rng.normal(size=(60, 5))
+    reference = rng.normal(size=(4, 5))
+
+    def fit(a, b, c, d):
+        total = jaxreg.l1(a) + jaxreg.l2(b) + jaxreg.group_lasso(c) + jaxreg.tie(d, reference)
+        tx = scheduled(name, total, 1e-3)
+        return train(tx, lambda w: ((x @ w - y) ** 2).sum() / 120, jnp.ones((4, 5)), STEPS)
+
+    strengths = np.array([[0, 0, 0.3, 0], [0.1, 0.05, 0.3, 0.05]])
+    for w, (a, b, c, d) in zip(np.float64(jax.vmap(fit)(*strengths.T)), strengths, strict=True):
+        force = x.T @ (y - x @ w) / 60 - b * w - d * (w - reference)
+        sizes = np.linalg.norm(w, axis=0)
+        assert (sizes == 0).tolist() == [False, True, False, True, False]
+        # What the absolute value cannot balance, the group norm must.
+        rest = np.where(w == 0, force - np.clip(force, -a, a), force - a * np.sign(w))
+        np.testing.assert_allclose(
+            rest[:, sizes > 0], c * w[:, sizes > 0] / sizes[sizes > 0], atol=1e-3
+        )
+        assert (np.linalg.norm(rest[:, sizes == 0], axis=0) <= c).all()
+
+
+@jax.jit
+def first_adam_step(w, g, rate, strength):
+    tx = optim.proximal_adam(rate, jaxreg.group_lasso(strength, axis=()))
+    return w + tx.update(g, tx.init(w), w)[0]
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.01, 1.0, 30.0]))
+def test_an_adam_step_on_a_group_is_its_proximal_map(seed, strength):
+    rng = np.random.default_rng(seed)
+    w, g = rng.normal(size=8), rng.normal(size=8) * 10 ** rng.uniform(-1, 1, 8)
+    v, threshold = w - 0.01 * np.sign(g), 0.01 * strength / np.abs(g)
+    excess = lambda r: np.linalg.norm(v / (r + threshold)) - 1  # noqa: E731
+    r = scipy.optimize.brentq(excess, 0, 100) if excess(0) > 0 else 0
+    actual = first_adam_step(w, g, 0.01, strength)
+    np.testing.assert_allclose(
+        actual,
+        v * r / (r + threshold),
+        atol=1e-3 * np.abs(v - v * r / (r + threshold)).max() + 1e-6,
+    )
+
+
+def test_groups_without_weights_gradients_or_rate_stay_finite():
+    zeros, ones = np.zeros(8), np.ones(8)
+    for w, g, rate, expected in [
+        (zeros, zeros, 0.1, 0),
+        (zeros, ones, 0.0, 0),
+        (ones, ones, 0.0, 1),
+        (ones, zeros, 0.1, 0),
+    ]:
+        np.testing.assert_array_equal(first_adam_step(w, g, rate, 1.0), expected)
+    assert np.isnan(first_adam_step(ones, ones * np.nan, 0.1, 1.0)).all()
+
+
+SCHEDULE = optax.linear_schedule(0.0, 0.1, 4)
+PARAMS = {"kernel": np.float32([[1, -2], [0.05, 3]]), "bias": np.float32([1, -1])}
+
+
+def wavy(params):
+    return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(params))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "options"),
+    [
+        (optim.proximal_sgd, optax.sgd, {}),
+        (optim.proximal_sgd, optax.sgd, {"momentum": 0.9}),
+        (optim.proximal_sgd, optax.sgd, {"momentum": 0.9, "nesterov": True}),
+        (optim.proximal_adam, optax.adam, {"b1": 0.8, "b2": 0.9, "eps": 0.1}),
+        (optim.proximal_adam, optax.adam, {"b1": 0.0}),
+    ],
+)
+def test_without_strength_it_is_the_optax_optimizer(ours, theirs, options):
+    tx = ours(SCHEDULE, jaxreg.l1(0.0) + jaxreg.group_lasso(0.0), **options)
+    expected = train(theirs(SCHEDULE, **options), wavy, PARAMS, 8)
+    chex.assert_trees_all_close(train(tx, wavy, PARAMS, 8), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+def test_narrow_parameters_get_exact_zeros_and_wide_moments(dtype):
+    tx = optim.proximal_adam(0.1, jaxreg.l1(2.0))
+    start = jnp.array([0.3, -0.7], dtype)
+    assert train(tx, wavy, start, 20).tolist() == [0, 0]
+    assert {moment.dtype for moment in tx.init(start).moments} == {np.dtype(np.float32)}
+
+
+@pytest.mark.parametrize("make", [optim.proximal_adam, lambda *a: optim.proximal_sgd(*a, 0.9)])
+def test_inside_optax_wrappers(make):
+    penalty = jaxreg.l1(optax.linear_schedule(1.0, 3.0, 4))
+    expected = train(make(0.1, penalty), wavy, PARAMS, 5)
+    assert expected["kernel"][1, 0] == 0
+    labels = {"kernel": 0, "bias": 1}
+    injected = optax.inject_hyperparams(lambda rate, penalty: make(rate, penalty))
+    for tx, steps in [
+        (optax.MultiSteps(make(0.1, penalty), 2), 10),
+        (injected(0.1, penalty), 5),
+        (optax.partition({0: make(0.1, penalty), 1: optax.set_to_zero()}, labels), 5),
+    ]:
+        kernel = train(tx, wavy, PARAMS, steps)["kernel"]
+        np.testing.assert_allclose(kernel, expected["kernel"], rtol=1e-5, atol=0)
+
+
+def test_inject_hyperparams_takes_the_optimizers_themselves():
+    penalty = jaxreg.l1(1.0)
+    for make, options in [(optim.proximal_adam, {}), (optim.proximal_sgd, {"momentum": 0.5})]:
+        injected = optax.inject_hyperparams(make)(SCHEDULE, penalty, **options)
+        expected = train(make(SCHEDULE, penalty, **options), wavy, PARAMS, 5)
+        chex.assert_trees_all_close(train(injected, wavy, PARAMS, 5), expected, atol=1e-5)
+
+
+def test_nnx_optimizer():
+    model = nnx.Linear(2, 2, rngs=nnx.Rngs(0))
+    tx = optax.chain(optim.proximal_adam(0.1, jaxreg.group_lasso(100.0)), optim.max_norm(1.0))
+    optimizer = nnx.Optimizer(model, tx, wrt=nnx.Param)
+    nnx.jit(lambda m, o: o.update(m, nnx.grad(lambda m: m(jnp.ones(2)).sum())(m)))(model, optimizer)
+    assert jaxreg.sparsity(nnx.state(model)).layers["kernel"] == (4, 4, 2, 2)
+    np.testing.assert_allclose(model.bias[...], -0.1, rtol=1e-5)
+
+
+L1 = jaxreg.l1(0.1)
+OVERLAPPING = jaxreg.group_lasso(0.1) + jaxreg.group_lasso(SCHEDULE, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: optim.proximal_adam(0.1, OVERLAPPING).init(PARAMS), ValueError, "no exact"),
+        (lambda: optim.proximal_sgd(L1, 0.1), TypeError, "penalty must be a Penalty"),
+        (lambda: optim.proximal_sgd(0.1, L1, nesterov=True), ValueError, "needs momentum"),
+        (lambda: optim.proximal_sgd(0.1, L1, 1.5), ValueError, "momentum must be in"),
+        (lambda: optim.proximal_adam(0.1, L1, b2=1.0), ValueError, "b2 must be below 1"),
+        (lambda: optim.proximal_adam(0.1, L1, eps=0.0), ValueError, "eps must be in"),
+    ],
+)
+def test_bad_input(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
