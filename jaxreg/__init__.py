@@ -1,6 +1,24 @@
 """Regularization for JAX, as pure functions with explicit PRNG keys."""
 
 from jaxreg import select
+from jaxreg.losses import entropy, smoothed_cross_entropy
+from jaxreg.noise import (
+    alpha_dropout,
+    classic_dropout,
+    drop_block,
+    drop_connect,
+    drop_path,
+    drop_path_rates,
+    dropout,
+    dropout_attention,
+    embedding_dropout,
+    gaussian_dropout,
+    gaussian_noise,
+    spatial_dropout,
+    standout,
+    variational_dropout,
+)
+from jaxreg.normalization import BatchStats, batch_norm, group_norm, tracked_group_norm
 from jaxreg.penalties import Penalty, Sparsity, elastic_net, group_lasso, l1, l2, sparsity, tie
 from jaxreg.scalers import PCA, MinMax, ZScore, fit_min_max, fit_pca, fit_z_score
 from jaxreg.stopping import (
@@ -15,25 +33,45 @@ from jaxreg.stopping import (
 
 __all__ = [
     "PCA",
+    "BatchStats",
     "MinMax",
     "Penalty",
     "Sparsity",
     "Stopper",
     "StoppingState",
     "ZScore",
+    "alpha_dropout",
+    "batch_norm",
+    "classic_dropout",
+    "drop_block",
+    "drop_connect",
+    "drop_path",
+    "drop_path_rates",
+    "dropout",
+    "dropout_attention",
     "early_stopping",
     "elastic_net",
+    "embedding_dropout",
+    "entropy",
     "fit_min_max",
     "fit_pca",
     "fit_z_score",
+    "gaussian_dropout",
+    "gaussian_noise",
     "group_lasso",
+    "group_norm",
     "l1",
     "l2",
     "retraining",
     "select",
+    "smoothed_cross_entropy",
     "sparsity",
+    "spatial_dropout",
+    "standout",
     "stop_after",
     "stop_when_converged",
     "stop_when_diverging",
     "tie",
+    "tracked_group_norm",
+    "variational_dropout",
 ]

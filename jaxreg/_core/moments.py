@@ -44,13 +44,17 @@ class Pool:
         dtype = jnp.finfo(checks.wide_dtype(x.dtype)).dtype
         mask = jnp.ones((1,) * x.ndim, bool) if mask is None else mask
         repeats = math.prod(x.shape[axis] for axis in self.axes if mask.shape[axis] == 1)
-        return self._gather(mask.sum(self.axes, np.int32, keepdims=True).astype(dtype) * float(repeats))
+        return self._gather(
+            mask.sum(self.axes, np.int32, keepdims=True).astype(dtype) * float(repeats)
+        )
 
     def _gather(self, sums: Array) -> Array:
         if self.group_size > 1 and sums.shape[-1] == 1:
             sums = sums * self.group_size
         elif self.group_size > 1:
-            groups = sums.reshape(*sums.shape[:-1], sums.shape[-1] // self.group_size, self.group_size)
+            groups = sums.reshape(
+                *sums.shape[:-1], sums.shape[-1] // self.group_size, self.group_size
+            )
             sums = (jnp.zeros_like(groups) + groups.sum(-1, keepdims=True)).reshape(sums.shape)
         if self.axis_name is None:
             return sums
@@ -64,7 +68,13 @@ def apply(x: Array, mean: Array, var: Array, scale: Array, bias: Array, epsilon:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def standardize(
-    pool: Pool, dtype: np.dtype, x: Array, scale: Array, bias: Array, epsilon: Array, mask: Array | None
+    pool: Pool,
+    dtype: np.dtype,
+    x: Array,
+    scale: Array,
+    bias: Array,
+    epsilon: Array,
+    mask: Array | None,
 ) -> tuple[Array, Moments]:
     """Normalizes by the input's own moments.
 

@@ -19,7 +19,9 @@ def can_drop(layer: Any) -> bool:
     return not rates or not all(checks.is_exactly(rate, 0) for rate in rates)
 
 
-def call_without(flag: str, method: Callable, signature_of: Callable, args: tuple, kwargs: dict) -> Any:
+def call_without(
+    flag: str, method: Callable, signature_of: Callable, args: tuple, kwargs: dict
+) -> Any:
     """Calls a layer with None for a flag that it was passed, so that its attribute decides."""
     names = [*inspect.signature(signature_of).parameters][: len(args)]
     args = tuple(None if names[i : i + 1] == [flag] else arg for i, arg in enumerate(args))

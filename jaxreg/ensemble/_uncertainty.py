@@ -60,7 +60,9 @@ class Tally(NamedTuple):
 
         mean = average(samples)
         entropy = average(_entropy(samples)) if classes else None
-        return cls(wanted.sum(dtype=mean.dtype), mean, average((samples - mean[None]) ** 2), entropy)
+        return cls(
+            wanted.sum(dtype=mean.dtype), mean, average((samples - mean[None]) ** 2), entropy
+        )
 
     def merge(self, other: "Tally") -> "Tally":
         """Chan's update, which does not cancel when the mean is large."""

@@ -3,11 +3,37 @@
 from jaxreg.linen._attention import attention_fn
 from jaxreg.linen._drop_connect import DropConnect
 from jaxreg.linen._drop_path import DropPath
-from jaxreg.linen._dropout import AlphaDropout, DropBlock, Dropout, GaussianDropout, GaussianNoise, SpatialDropout, VariationalDropout
+from jaxreg.linen._dropout import (
+    AlphaDropout,
+    DropBlock,
+    Dropout,
+    GaussianDropout,
+    GaussianNoise,
+    SpatialDropout,
+    VariationalDropout,
+)
 from jaxreg.linen._embedding import EmbeddingDropout, TiedEmbedding
 from jaxreg.linen._mc_dropout import mc_dropout
 from jaxreg.linen._normalization import BatchNorm, GroupNorm
 from jaxreg.linen._recurrent import VariationalRNN
 from jaxreg.linen._standout import Standout
 
-__all__ = ["AlphaDropout", "BatchNorm", "DropBlock", "DropConnect", "DropPath", "Dropout", "EmbeddingDropout", "GaussianDropout", "GaussianNoise", "GroupNorm", "SpatialDropout", "Standout", "TiedEmbedding", "VariationalDropout", "VariationalRNN", "attention_fn", "mc_dropout"]
+__all__ = [
+    "AlphaDropout",
+    "BatchNorm",
+    "DropBlock",
+    "DropConnect",
+    "DropPath",
+    "Dropout",
+    "EmbeddingDropout",
+    "GaussianDropout",
+    "GaussianNoise",
+    "GroupNorm",
+    "SpatialDropout",
+    "Standout",
+    "TiedEmbedding",
+    "VariationalDropout",
+    "VariationalRNN",
+    "attention_fn",
+    "mc_dropout",
+]

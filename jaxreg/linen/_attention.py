@@ -2,8 +2,6 @@
 
 import functools
 
-
-
 from jaxreg.noise._attention import flax_attention
 
 attention_fn = functools.partial(flax_attention, "intermediates")

@@ -30,7 +30,13 @@ class DropConnect(Stochastic):
         refuse_cell(self.layer)
         nn.share_scope(self, self.layer)
 
-    def __call__(self, *args: Any, deterministic: ArrayLike | None = None, rng: Array | None = None, **kwargs: Any) -> Any:
+    def __call__(
+        self,
+        *args: Any,
+        deterministic: ArrayLike | None = None,
+        rng: Array | None = None,
+        **kwargs: Any,
+    ) -> Any:
         key, flag = draw(self, (self.rate,), deterministic, rng)
         kwargs |= forwarded(self.layer.__call__, deterministic=deterministic)
         if self.is_initializing():
@@ -39,10 +45,14 @@ class DropConnect(Stochastic):
         # Modules that the layer was handed, such as an RNN's cell, may keep their variables outside
         # it. Flax presents those trees one by one, so collect them first, and select among all.
         trees = []
-        nn.map_variables(lambda layer: None, "params", lambda tree: trees.append(tree) or tree)(self.layer)
+        nn.map_variables(lambda layer: None, "params", lambda tree: trees.append(tree) or tree)(
+            self.layer
+        )
         params = [tree["params"] for tree in trees if jax.tree.leaves(tree)]
         single = len(params) == 1
-        dropped = drop_connect(key, params[0] if single else params, self.rate, select=self.select, deterministic=flag)
+        dropped = drop_connect(
+            key, params[0] if single else params, self.rate, select=self.select, deterministic=flag
+        )
         remaining = iter([dropped] if single else dropped)
 
         def replace(tree: Any) -> Any:

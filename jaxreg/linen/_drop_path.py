@@ -38,4 +38,6 @@ class DropPath(Elementwise):
             x = run_branch(nn.cond, *settings, lambda module, x: module(x, **kwargs), branch, x)
         elif branch is not None:
             x = run_branch(lax.cond, *settings, lambda x: branch(x, **kwargs), x)
-        return drop_path(key, x, self.rate, mode=self.mode, deterministic=flag, axis_name=self.axis_name)
+        return drop_path(
+            key, x, self.rate, mode=self.mode, deterministic=flag, axis_name=self.axis_name
+        )

@@ -24,7 +24,9 @@ class Dropout(nn.Dropout):
     axis_name: AxisName = None
 
     @nn.compact
-    def __call__(self, inputs: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
+    def __call__(
+        self, inputs: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
         key, flag = draw(self, needs_key(self.rate), deterministic, rng)
         return layer_dropout(self, key, inputs, flag)
 
@@ -34,7 +36,9 @@ class GaussianDropout(Elementwise):
 
     rate: float | Array
 
-    def __call__(self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
+    def __call__(
+        self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
         return self._apply(noise.gaussian_dropout, x, self.rate, deterministic, rng)
 
 
@@ -43,7 +47,9 @@ class GaussianNoise(Elementwise):
 
     stddev: float | Array
 
-    def __call__(self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
+    def __call__(
+        self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
         return self._apply(noise.gaussian_noise, x, self.stddev, deterministic, rng)
 
 
@@ -52,7 +58,9 @@ class AlphaDropout(Elementwise):
 
     rate: float | Array
 
-    def __call__(self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
+    def __call__(
+        self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
         return self._apply(noise.alpha_dropout, x, self.rate, deterministic, rng)
 
 
@@ -61,7 +69,9 @@ class SpatialDropout(Elementwise):
 
     rate: float | Array
 
-    def __call__(self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
+    def __call__(
+        self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
         return self._apply(noise.spatial_dropout, x, self.rate, deterministic, rng)
 
 
@@ -71,8 +81,12 @@ class VariationalDropout(Elementwise):
     rate: float | Array
     time_axis: int = 1
 
-    def __call__(self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
-        return self._apply(noise.variational_dropout, x, self.rate, deterministic, rng, time_axis=self.time_axis)
+    def __call__(
+        self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
+        return self._apply(
+            noise.variational_dropout, x, self.rate, deterministic, rng, time_axis=self.time_axis
+        )
 
 
 class DropBlock(Elementwise):
@@ -81,6 +95,9 @@ class DropBlock(Elementwise):
     rate: float | Array
     block_size: int | Sequence[int] = 7
 
-    def __call__(self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
-        return self._apply(noise.drop_block, x, self.rate, deterministic, rng, block_size=self.block_size)
-
+    def __call__(
+        self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
+        return self._apply(
+            noise.drop_block, x, self.rate, deterministic, rng, block_size=self.block_size
+        )

@@ -16,7 +16,9 @@ class EmbeddingDropout(nn.Embed, kw_only=True):
     deterministic: bool | Array | None = None
     rng_collection: str = "dropout"
 
-    def __call__(self, inputs: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
+    def __call__(
+        self, inputs: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
         if self.deterministic is None and deterministic is None and checks.is_exactly(self.rate, 0):
             deterministic = True
         key, flag = draw(self, (self.rate,), deterministic, rng)
@@ -40,9 +42,15 @@ class TiedEmbedding(EmbeddingDropout, kw_only=True):
     def setup(self) -> None:
         super().setup()
         if self.use_bias:
-            self.bias = self.param("bias", nn.initializers.zeros, (self.num_embeddings,), self.param_dtype)
+            self.bias = self.param(
+                "bias", nn.initializers.zeros, (self.num_embeddings,), self.param_dtype
+            )
 
     def attend(self, query: Array) -> Array:
         """`query @ embedding.T + bias`."""
         logits = super().attend(query)
-        return logits + lax.broadcast_to_rank(self.bias.astype(logits.dtype), logits.ndim) if self.use_bias else logits
+        return (
+            logits + lax.broadcast_to_rank(self.bias.astype(logits.dtype), logits.ndim)
+            if self.use_bias
+            else logits
+        )

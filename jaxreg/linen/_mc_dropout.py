@@ -15,7 +15,9 @@ from jaxreg.linen._normalization import GroupNorm
 from jaxreg.linen._recurrent import VariationalRNN
 from jaxreg.linen._stochastic import Stochastic
 
-_NOISY = nn.Dropout | nn.MultiHeadDotProductAttention | Stochastic | EmbeddingDropout | VariationalRNN
+_NOISY = (
+    nn.Dropout | nn.MultiHeadDotProductAttention | Stochastic | EmbeddingDropout | VariationalRNN
+)
 
 
 def mc_dropout(
@@ -45,7 +47,9 @@ def mc_dropout(
 
         def intercept(method: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
             layer = context.module
-            if context.method_name != "__call__" or not isinstance(layer, _NOISY | nn.BatchNorm | GroupNorm):
+            if context.method_name != "__call__" or not isinstance(
+                layer, _NOISY | nn.BatchNorm | GroupNorm
+            ):
                 return method(*args, **kwargs)
             noisy = isinstance(layer, _NOISY)
             switched.append(noisy and can_drop(layer))
@@ -58,6 +62,8 @@ def mc_dropout(
         names = sorted({"dropout", "params", *rngs})
         streams = {name: jax.random.fold_in(key, i) for i, name in enumerate(names)}
         with nn.intercept_methods(intercept):
-            return run_switched(lambda: model.apply(variables, *args, rngs=streams, **kwargs), switched)
+            return run_switched(
+                lambda: model.apply(variables, *args, rngs=streams, **kwargs), switched
+            )
 
     return monte_carlo(key, sample, num_samples, chunk_size=chunk_size, summarize=summarize)

@@ -13,7 +13,14 @@ from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
 from jaxreg.normalization._group_norm import count_groups
 
 
-def _normalize(layer: Any, function: Any, x: Array, features: tuple[int, ...], tracked: tuple[int, ...] | None, **options: Any) -> Array:
+def _normalize(
+    layer: Any,
+    function: Any,
+    x: Array,
+    features: tuple[int, ...],
+    tracked: tuple[int, ...] | None,
+    **options: Any,
+) -> Array:
     """Makes Flax's variables, in Flax's order, and runs a normalization on them."""
     stats, variables = None, []
     if tracked is not None:
@@ -23,8 +30,16 @@ def _normalize(layer: Any, function: Any, x: Array, features: tuple[int, ...], t
             for name, fill in (("mean", jnp.zeros), ("var", jnp.ones))
         ]
         stats = BatchStats(*(variable.value for variable in variables))
-    scale = layer.param("scale", layer.scale_init, features, layer.param_dtype) if layer.use_scale else None
-    bias = layer.param("bias", layer.bias_init, features, layer.param_dtype) if layer.use_bias else None
+    scale = (
+        layer.param("scale", layer.scale_init, features, layer.param_dtype)
+        if layer.use_scale
+        else None
+    )
+    bias = (
+        layer.param("bias", layer.bias_init, features, layer.param_dtype)
+        if layer.use_bias
+        else None
+    )
     y, stats = function(
         x,
         stats,
@@ -50,7 +65,13 @@ class BatchNorm(nn.BatchNorm):
     """
 
     @nn.compact
-    def __call__(self, x: ArrayLike, use_running_average: ArrayLike | None = None, *, mask: ArrayLike | None = None) -> Array:
+    def __call__(
+        self,
+        x: ArrayLike,
+        use_running_average: ArrayLike | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> Array:
         x = checks.array("x", x)
         features = tuple(x.shape[axis] for axis in checks.axes("axis", self.axis, x.ndim))
         return _normalize(
@@ -59,7 +80,9 @@ class BatchNorm(nn.BatchNorm):
             x,
             features,
             features,
-            use_running_average=nn.merge_param("use_running_average", self.use_running_average, use_running_average),
+            use_running_average=nn.merge_param(
+                "use_running_average", self.use_running_average, use_running_average
+            ),
             axis=self.axis,
             mask=mask,
             # `init` usually runs outside the map that binds the axis.
@@ -82,7 +105,13 @@ class GroupNorm(nn.GroupNorm):
     momentum: float = 0.99
 
     @nn.compact
-    def __call__(self, x: ArrayLike, use_running_average: ArrayLike | None = None, *, mask: ArrayLike | None = None) -> Array:
+    def __call__(
+        self,
+        x: ArrayLike,
+        use_running_average: ArrayLike | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> Array:
         x = checks.array("x", x)
         groups = count_groups(x.shape[-1], self.num_groups, self.group_size)
         return _normalize(
@@ -91,7 +120,10 @@ class GroupNorm(nn.GroupNorm):
             x,
             x.shape[-1:],
             (groups,) if self.track_stats else None,
-            use_running_average=self.track_stats and nn.merge_param("use_running_average", self.use_running_average, use_running_average),
+            use_running_average=self.track_stats
+            and nn.merge_param(
+                "use_running_average", self.use_running_average, use_running_average
+            ),
             num_groups=groups,
             mask=mask,
             reduction_axes=self.reduction_axes,

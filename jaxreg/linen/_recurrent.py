@@ -31,7 +31,14 @@ class VariationalRNN(nn.RNN, kw_only=True):
     deterministic: bool | Array | None = None
     rng_collection: str = "dropout"
 
-    def __call__(self, inputs: ArrayLike, *, deterministic: ArrayLike | None = None, rng: Array | None = None, **kwargs: Any) -> Any:
+    def __call__(
+        self,
+        inputs: ArrayLike,
+        *,
+        deterministic: ArrayLike | None = None,
+        rng: Array | None = None,
+        **kwargs: Any,
+    ) -> Any:
         key, flag = draw(self, tuple(getattr(self, name) for name in RATES), deterministic, rng)
 
         def run(inputs: Array, mask: Array | None) -> Any:

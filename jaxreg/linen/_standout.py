@@ -25,6 +25,8 @@ class Standout(Elementwise):
     alpha: float | Array = 1.0
     beta: float | Array = 0.0
 
-    def __call__(self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None) -> Array:
+    def __call__(
+        self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
+    ) -> Array:
         key, flag = draw(self, (None,), deterministic, rng)
         return layer_standout(self, key, x, flag)

@@ -10,7 +10,9 @@ from jaxreg._core.bits import AxisName
 from jaxreg.noise._common import is_off
 
 
-def draw(layer: Any, knobs: tuple, deterministic: ArrayLike | None, rng: Array | None) -> tuple[Array | None, ArrayLike]:
+def draw(
+    layer: Any, knobs: tuple, deterministic: ArrayLike | None, rng: Array | None
+) -> tuple[Array | None, ArrayLike]:
     """A key, unless all the knobs are known to be off, and the flag that the layer obeys."""
     flag: Any = nn.merge_param("deterministic", layer.deterministic, deterministic)
     if rng is None and not all(is_off(knob, flag) for knob in knobs):
@@ -40,6 +42,14 @@ class Elementwise(Stochastic, kw_only=True):
     axis_name: AxisName = None
 
     @nn.nowrap
-    def _apply(self, function: Any, x: ArrayLike, knob: ArrayLike, deterministic: ArrayLike | None, rng: Array | None, **options: Any) -> Array:
+    def _apply(
+        self,
+        function: Any,
+        x: ArrayLike,
+        knob: ArrayLike,
+        deterministic: ArrayLike | None,
+        rng: Array | None,
+        **options: Any,
+    ) -> Array:
         key, flag = draw(self, (knob,), deterministic, rng)
         return function(key, x, knob, deterministic=flag, axis_name=self.axis_name, **options)

@@ -48,7 +48,9 @@ def _terms(logits: Array, target: _Target) -> tuple[Array, ...]:
     """The peak, the log-normalizer, and `-log p` summed with the labels and over all classes."""
     labels, where = target.labels, target.where
     largest = peak(logits, where)
-    total = masked(where, jnp.exp(masked(where, centered(logits, largest, 1), 0)), 0).sum(-1, keepdims=True)
+    total = masked(where, jnp.exp(masked(where, centered(logits, largest, 1), 0)), 0).sum(
+        -1, keepdims=True
+    )
     normalizer = jnp.log(jnp.where(total == 0, 1, total))
     everywhere = _classes(logits, where) * normalizer
     everywhere -= masked(where, centered(logits, largest, 2), 0).sum(-1, keepdims=True)
@@ -63,7 +65,9 @@ def _classes(logits: Array, where: Array | None) -> Array:
     dtype = checks.wide_dtype(logits.dtype)
     if where is None:
         return jnp.asarray(logits.shape[-1], dtype)
-    return where.sum(-1, np.int32, keepdims=True).astype(dtype) * (logits.shape[-1] // where.shape[-1])
+    return where.sum(-1, np.int32, keepdims=True).astype(dtype) * (
+        logits.shape[-1] // where.shape[-1]
+    )
 
 
 def _combine(target: _Target, labelled: Array, everywhere: Array) -> Array:
@@ -76,7 +80,9 @@ def _loss(logits: Array, target: _Target) -> Array:
 
 
 @functools.partial(_loss.defjvp, symbolic_zeros=True)
-def _loss_jvp(primals: tuple[Array, _Target], tangents: tuple[Array, _Target]) -> tuple[Array, Array]:
+def _loss_jvp(
+    primals: tuple[Array, _Target], tangents: tuple[Array, _Target]
+) -> tuple[Array, Array]:
     (logits, target), (dlogits, dtarget) = primals, tangents
     largest, normalizer, labelled, everywhere = _terms(logits, target)
     loss, where = _combine(target, labelled, everywhere), target.where
@@ -95,7 +101,9 @@ def _loss_jvp(primals: tuple[Array, _Target], tangents: tuple[Array, _Target]) -
         if target.is_soft:
             labels, mass = target.labels, target.labels.sum(-1, keepdims=True)
         else:
-            classes = lax.broadcasted_iota(np.int32, (1,) * (logits.ndim - 1) + logits.shape[-1:], logits.ndim - 1)
+            classes = lax.broadcasted_iota(
+                np.int32, (1,) * (logits.ndim - 1) + logits.shape[-1:], logits.ndim - 1
+            )
             labels, mass = (classes == target.labels).astype(loss.dtype), 1
         mass = target.on * mass + target.off * _classes(logits, where)
         gradient = mass * jnp.exp(log_p()) - (target.on * labels + target.off)
@@ -111,7 +119,13 @@ def _loss_jvp(primals: tuple[Array, _Target], tangents: tuple[Array, _Target]) -
 
 @functools.partial(jax.jit, static_argnames=("spread", "ignore_index"))
 def _smoothed(
-    logits: Array, labels: Array, smoothing: Array, where: Array | None, *, spread: str, ignore_index: int | None
+    logits: Array,
+    labels: Array,
+    smoothing: Array,
+    where: Array | None,
+    *,
+    spread: str,
+    ignore_index: int | None,
 ) -> Array:
     wide = checks.wide_dtype(logits.dtype)
     classes, smoothing = _classes(logits, where), smoothing.astype(wide)

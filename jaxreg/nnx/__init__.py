@@ -3,11 +3,37 @@
 from jaxreg.nnx._attention import attention_fn
 from jaxreg.nnx._drop_connect import DropConnect
 from jaxreg.nnx._drop_path import DropPath
-from jaxreg.nnx._dropout import AlphaDropout, DropBlock, Dropout, GaussianDropout, GaussianNoise, SpatialDropout, VariationalDropout
+from jaxreg.nnx._dropout import (
+    AlphaDropout,
+    DropBlock,
+    Dropout,
+    GaussianDropout,
+    GaussianNoise,
+    SpatialDropout,
+    VariationalDropout,
+)
 from jaxreg.nnx._embedding import EmbeddingDropout, TiedEmbedding
 from jaxreg.nnx._mc_dropout import mc_dropout
 from jaxreg.nnx._normalization import BatchNorm, GroupNorm
 from jaxreg.nnx._recurrent import VariationalRNN
 from jaxreg.nnx._standout import Standout
 
-__all__ = ["AlphaDropout", "BatchNorm", "DropBlock", "DropConnect", "DropPath", "Dropout", "EmbeddingDropout", "GaussianDropout", "GaussianNoise", "GroupNorm", "SpatialDropout", "Standout", "TiedEmbedding", "VariationalDropout", "VariationalRNN", "attention_fn", "mc_dropout"]
+__all__ = [
+    "AlphaDropout",
+    "BatchNorm",
+    "DropBlock",
+    "DropConnect",
+    "DropPath",
+    "Dropout",
+    "EmbeddingDropout",
+    "GaussianDropout",
+    "GaussianNoise",
+    "GroupNorm",
+    "SpatialDropout",
+    "Standout",
+    "TiedEmbedding",
+    "VariationalDropout",
+    "VariationalRNN",
+    "attention_fn",
+    "mc_dropout",
+]

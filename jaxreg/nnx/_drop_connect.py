@@ -21,7 +21,9 @@ class _WeightMask(Stochastic):
         self.rate = rate
         self.select = selectors.as_selector(select)
 
-    def __call__(self, params: Any, *, deterministic: ArrayLike | None, rngs: Source | Array) -> Any:
+    def __call__(
+        self, params: Any, *, deterministic: ArrayLike | None, rngs: Source | Array
+    ) -> Any:
         key, flag = draw(self, (self.rate,), deterministic, rngs, self.rngs)
         return drop_connect(key, params, self.rate, select=self.select, deterministic=flag)
 
@@ -45,7 +47,9 @@ class _Wrapping(type(nnx.Module)):
         refuse_cell(layer)
         wrapped: Any = shallow_copy(layer)
         mix_in(DropConnect, wrapped)
-        wrapped.drop_connect = _WeightMask(rate, select, deterministic=deterministic, rng_collection=rng_collection, rngs=rngs)
+        wrapped.drop_connect = _WeightMask(
+            rate, select, deterministic=deterministic, rng_collection=rng_collection, rngs=rngs
+        )
         return wrapped
 
 
@@ -60,8 +64,16 @@ class DropConnect(nnx.Module, metaclass=_Wrapping):
 
     drop_connect: _WeightMask
 
-    def __call__(self, *args: Any, deterministic: ArrayLike | None = None, rngs: Source | Array = None, **kwargs: Any) -> Any:
+    def __call__(
+        self,
+        *args: Any,
+        deterministic: ArrayLike | None = None,
+        rngs: Source | Array = None,
+        **kwargs: Any,
+    ) -> Any:
         graph, params, others = nnx.split(self, nnx.Param, ...)
         dropped = self.drop_connect(params, deterministic=deterministic, rngs=rngs)
         layer: Any = super(DropConnect, nnx.merge(graph, dropped, others))
-        return layer.__call__(*args, **kwargs, **forwarded(layer.__call__, deterministic=deterministic, rngs=rngs))
+        return layer.__call__(
+            *args, **kwargs, **forwarded(layer.__call__, deterministic=deterministic, rngs=rngs)
+        )

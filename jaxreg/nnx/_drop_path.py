@@ -19,7 +19,12 @@ class DropPath(Stochastic):
     their rates.
     """
 
-    def __init__(self, rate: float | Array, mode: Literal["sample", "batch"] = "sample", **options: Unpack[Options]) -> None:
+    def __init__(
+        self,
+        rate: float | Array,
+        mode: Literal["sample", "batch"] = "sample",
+        **options: Unpack[Options],
+    ) -> None:
         super().__init__(**options)
         self.rate = rate
         self.mode: Literal["sample", "batch"] = mode
@@ -37,11 +42,15 @@ class DropPath(Stochastic):
         if branch is not None:
             # What holds state goes through the conditional. Flags and functions stay as they are.
             given = {"": branch, **(branch_kwargs or {})}
-            stateful = {name: value for name, value in given.items() if isinstance(value, nnx.Pytree)}
+            stateful = {
+                name: value for name, value in given.items() if isinstance(value, nnx.Pytree)
+            }
 
             def call(stateful: dict[str, Any], x: Array) -> Array:
                 kwargs = given | stateful
                 return kwargs.pop("")(x, **kwargs)
 
             x = run_branch(nnx.cond, key, self.rate, self.mode, flag, call, stateful, x)
-        return drop_path(key, x, self.rate, mode=self.mode, deterministic=flag, axis_name=self.axis_name)
+        return drop_path(
+            key, x, self.rate, mode=self.mode, deterministic=flag, axis_name=self.axis_name
+        )

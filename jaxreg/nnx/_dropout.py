@@ -32,11 +32,23 @@ class Dropout(nnx.Dropout):
         axis_name: AxisName = None,
         rngs: Source = None,
     ) -> None:
-        super().__init__(rate, broadcast_dims=broadcast_dims, deterministic=deterministic, rng_collection=rng_collection, rngs=rngs)
+        super().__init__(
+            rate,
+            broadcast_dims=broadcast_dims,
+            deterministic=deterministic,
+            rng_collection=rng_collection,
+            rngs=rngs,
+        )
         self.classic = classic
         self.axis_name = axis_name
 
-    def __call__(self, inputs: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None) -> Array:
+    def __call__(
+        self,
+        inputs: ArrayLike,
+        *,
+        deterministic: ArrayLike | None = None,
+        rngs: Source | Array = None,
+    ) -> Array:
         key, flag = draw(self, needs_key(self.rate), deterministic, rngs, self.rngs)
         return layer_dropout(self, key, inputs, flag)
 
@@ -52,7 +64,9 @@ class _Elementwise(Stochastic):
         """The function, its main knob and its keywords."""
         raise NotImplementedError
 
-    def __call__(self, x: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None) -> Array:
+    def __call__(
+        self, x: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None
+    ) -> Array:
         function, knob, options = self._bind()
         key, flag = draw(self, (knob,), deterministic, rngs, self.rngs)
         return function(key, x, knob, deterministic=flag, axis_name=self.axis_name, **options)
@@ -98,16 +112,17 @@ class VariationalDropout(_Elementwise):
         self.time_axis = time_axis
 
     def _bind(self) -> tuple[Any, ArrayLike, dict[str, Any]]:
-        return noise.variational_dropout, self.rate, {'time_axis': self.time_axis}
+        return noise.variational_dropout, self.rate, {"time_axis": self.time_axis}
 
 
 class DropBlock(_Elementwise):
     """`jaxreg.drop_block` as a layer."""
 
-    def __init__(self, rate: float | Array, block_size: int | Sequence[int] = 7, **options: Unpack[Options]) -> None:
+    def __init__(
+        self, rate: float | Array, block_size: int | Sequence[int] = 7, **options: Unpack[Options]
+    ) -> None:
         super().__init__(rate, **options)
         self.block_size = tuple(block_size) if isinstance(block_size, Sequence) else block_size
 
     def _bind(self) -> tuple[Any, ArrayLike, dict[str, Any]]:
-        return noise.drop_block, self.rate, {'block_size': self.block_size}
-
+        return noise.drop_block, self.rate, {"block_size": self.block_size}

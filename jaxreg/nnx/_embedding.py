@@ -32,7 +32,13 @@ class EmbeddingDropout(Switchable, nnx.Embed):
         self.rng_collection = rng_collection
         self.rngs = fork(None if checks.is_exactly(rate, 0) else rngs, rng_collection)
 
-    def __call__(self, inputs: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None) -> Array:  # pyright: ignore[reportIncompatibleMethodOverride]
+    def __call__(
+        self,
+        inputs: ArrayLike,
+        *,
+        deterministic: ArrayLike | None = None,
+        rngs: Source | Array = None,
+    ) -> Array:  # pyright: ignore[reportIncompatibleMethodOverride]
         key, flag = draw(self, (self.rate,), deterministic, rngs, self.rngs)
         rows = embedding_dropout(key, self.embedding[...], inputs, self.rate, deterministic=flag)
         return self.promote_dtype((rows,), dtype=self.dtype)[0]
@@ -49,9 +55,19 @@ class TiedEmbedding(EmbeddingDropout):
         **options: The other keywords of `EmbeddingDropout`, `rngs` among them.
     """
 
-    def __init__(self, num_embeddings: int, features: int, *, rate: float | Array = 0.0, use_bias: bool = True, **options: Any) -> None:
+    def __init__(
+        self,
+        num_embeddings: int,
+        features: int,
+        *,
+        rate: float | Array = 0.0,
+        use_bias: bool = True,
+        **options: Any,
+    ) -> None:
         super().__init__(num_embeddings, features, rate=rate, **options)
-        self.bias = nnx.data(nnx.Param(jnp.zeros(num_embeddings, self.param_dtype)) if use_bias else None)
+        self.bias = nnx.data(
+            nnx.Param(jnp.zeros(num_embeddings, self.param_dtype)) if use_bias else None
+        )
 
     def attend(self, query: Array, out_sharding: Any = None) -> Array:
         """`query @ embedding.T + bias`."""

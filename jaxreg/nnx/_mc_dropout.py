@@ -27,7 +27,9 @@ class _Forced(nnx.Module):
         noisy = isinstance(self, _NOISY)
         _switched.get().append(noisy and can_drop(self))
         method = super().__call__  # pyright: ignore[reportAttributeAccessIssue]
-        return call_without("deterministic" if noisy else "use_running_average", method, method, args, kwargs)
+        return call_without(
+            "deterministic" if noisy else "use_running_average", method, method, args, kwargs
+        )
 
 
 def mc_dropout(
@@ -53,14 +55,20 @@ def mc_dropout(
     """
 
     def sample(key: Array) -> Any:
-        stateful = {name: value for name, value in [*enumerate(args), *kwargs.items()] if isinstance(value, nnx.Pytree)}
+        stateful = {
+            name: value
+            for name, value in [*enumerate(args), *kwargs.items()]
+            if isinstance(value, nnx.Pytree)
+        }
         copy, values = nnx.clone((model, list(stateful.values())))
         nodes = {id(node): node for _, node in nnx.iter_graph((copy, values))}
         for index, node in enumerate(nodes.values()):
             if isinstance(node, nnx.RngKey):
                 # Layers stacked for `scan` hold a key each.
                 indices = jnp.arange(math.prod(node.shape))
-                keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(key, index), indices)
+                keys = jax.vmap(jax.random.fold_in, (None, 0))(
+                    jax.random.fold_in(key, index), indices
+                )
                 node.set_value(keys.reshape(node.shape))
             elif isinstance(node, _NOISY | nnx.BatchNorm | GroupNorm):
                 noisy = isinstance(node, _NOISY)

@@ -11,14 +11,23 @@ from jaxreg.nnx._stochastic import resolve
 from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
 
 
-def _normalize(layer: Any, function: Any, x: ArrayLike, tracked: bool, running: ArrayLike | None, **options: Any) -> Array:
+def _normalize(
+    layer: Any,
+    function: Any,
+    x: ArrayLike,
+    tracked: bool,
+    running: ArrayLike | None,
+    **options: Any,
+) -> Array:
     """Runs a normalization on the layer's variables, and stores the new statistics."""
     stats = BatchStats(layer.mean[...], layer.var[...]) if tracked else None
     running = tracked and resolve(layer, "use_running_average", running)
     scale, bias = (None if param is None else param[...] for param in (layer.scale, layer.bias))
     # BatchNorm's statistics take part in choosing the dtype, as in Flax, but are not rounded to it.
     middle = stats if stats and isinstance(layer, nnx.BatchNorm) else ()
-    x, *_, scale, bias = layer.promote_dtype((checks.array("x", x), *middle, scale, bias), dtype=layer.dtype)
+    x, *_, scale, bias = layer.promote_dtype(
+        (checks.array("x", x), *middle, scale, bias), dtype=layer.dtype
+    )
     y, stats = function(
         x,
         stats,
@@ -43,7 +52,13 @@ class BatchNorm(nnx.BatchNorm):
     The variance is always the stable one, and the statistics stay in float32 under any `dtype`.
     """
 
-    def __call__(self, x: ArrayLike, use_running_average: ArrayLike | None = None, *, mask: ArrayLike | None = None) -> Array:
+    def __call__(
+        self,
+        x: ArrayLike,
+        use_running_average: ArrayLike | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> Array:
         return _normalize(self, batch_norm, x, True, use_running_average, axis=self.axis, mask=mask)
 
 
@@ -76,9 +91,21 @@ class GroupNorm(nnx.GroupNorm):
         if track_stats:
             self.mean, self.var = map(nnx.BatchStat, BatchStats.init(self.num_groups))
 
-    def __call__(self, x: ArrayLike, use_running_average: ArrayLike | None = None, *, mask: ArrayLike | None = None) -> Array:
-        options = {"num_groups": self.num_groups, "reduction_axes": self.reduction_axes, "mask": mask}
-        return _normalize(self, tracked_group_norm, x, self.track_stats, use_running_average, **options)
+    def __call__(
+        self,
+        x: ArrayLike,
+        use_running_average: ArrayLike | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> Array:
+        options = {
+            "num_groups": self.num_groups,
+            "reduction_axes": self.reduction_axes,
+            "mask": mask,
+        }
+        return _normalize(
+            self, tracked_group_norm, x, self.track_stats, use_running_average, **options
+        )
 
     def set_view(self, use_running_average: bool | None = None) -> None:
         if use_running_average is not None:

@@ -47,12 +47,23 @@ class VariationalRNN(Switchable, nnx.RNN):
         **flax_options: Any,
     ) -> None:
         super().__init__(cell, **flax_options)
-        self.input_rate, self.recurrent_rate, self.output_rate = input_rate, recurrent_rate, output_rate
+        self.input_rate, self.recurrent_rate, self.output_rate = (
+            input_rate,
+            recurrent_rate,
+            output_rate,
+        )
         self.deterministic = deterministic
         self.rng_collection = rng_collection
         self.dropout_rngs = fork(rngs, rng_collection)
 
-    def __call__(self, inputs: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None, **kwargs: Any) -> Any:
+    def __call__(
+        self,
+        inputs: ArrayLike,
+        *,
+        deterministic: ArrayLike | None = None,
+        rngs: Source | Array = None,
+        **kwargs: Any,
+    ) -> Any:
         rates = tuple(getattr(self, name) for name in RATES)
         key, flag = draw(self, rates, deterministic, rngs, self.dropout_rngs)
 
@@ -66,4 +77,6 @@ class VariationalRNN(Switchable, nnx.RNN):
                     setattr(rnn.cell, name, _Masked(getattr(rnn.cell, name), mask))
             return nnx.RNN.__call__(rnn, inputs, **kwargs)
 
-        return drop_around_rnn(self, key, run, inputs, "hidden_features", kwargs.get("time_major"), flag)
+        return drop_around_rnn(
+            self, key, run, inputs, "hidden_features", kwargs.get("time_major"), flag
+        )

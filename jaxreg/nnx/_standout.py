@@ -33,6 +33,8 @@ class Standout(Stochastic):
         self.layer, self.activation, self.gate = layer, activation, gate
         self.alpha, self.beta = alpha, beta
 
-    def __call__(self, x: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None) -> Array:
+    def __call__(
+        self, x: ArrayLike, *, deterministic: ArrayLike | None = None, rngs: Source | Array = None
+    ) -> Array:
         key, flag = draw(self, (None,), deterministic, rngs, self.rngs)
         return layer_standout(self, key, x, flag)

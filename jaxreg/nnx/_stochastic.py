@@ -29,7 +29,9 @@ def resolve(layer: Any, name: str, given: ArrayLike | None) -> Any:
     return flag
 
 
-def draw(layer: Any, knobs: tuple, deterministic: ArrayLike | None, *sources: Source | Array) -> tuple[Array | None, ArrayLike]:
+def draw(
+    layer: Any, knobs: tuple, deterministic: ArrayLike | None, *sources: Source | Array
+) -> tuple[Array | None, ArrayLike]:
     """A key from the first source, unless all the knobs are known to be off, and the flag."""
     flag = resolve(layer, "deterministic", deterministic)
     if all(is_off(knob, flag) for knob in knobs):

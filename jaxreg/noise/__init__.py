@@ -10,4 +10,19 @@ from jaxreg.noise._embedding import embedding_dropout
 from jaxreg.noise._gaussian import gaussian_dropout, gaussian_noise
 from jaxreg.noise._standout import standout
 
-__all__ = ["alpha_dropout", "classic_dropout", "drop_block", "drop_connect", "drop_path", "drop_path_rates", "dropout", "dropout_attention", "embedding_dropout", "gaussian_dropout", "gaussian_noise", "spatial_dropout", "standout", "variational_dropout"]
+__all__ = [
+    "alpha_dropout",
+    "classic_dropout",
+    "drop_block",
+    "drop_connect",
+    "drop_path",
+    "drop_path_rates",
+    "dropout",
+    "dropout_attention",
+    "embedding_dropout",
+    "gaussian_dropout",
+    "gaussian_noise",
+    "spatial_dropout",
+    "standout",
+    "variational_dropout",
+]

@@ -19,7 +19,8 @@ def _check(query: Array, key: Array, value: Array) -> None:
     if (
         query.ndim < 3
         or key.shape[:-1] != value.shape[:-1]
-        or (key.ndim, key.shape[:-3], key.shape[-1]) != (query.ndim, query.shape[:-3], query.shape[-1])
+        or (key.ndim, key.shape[:-3], key.shape[-1])
+        != (query.ndim, query.shape[:-3], query.shape[-1])
         or query.shape[-2] % key.shape[-2]
     ):
         raise ValueError(
@@ -53,7 +54,10 @@ def _attend(
     einsums: tuple[Callable[..., Array], ...] = (),
 ) -> tuple[Array, Array | None]:
     dtype, wide = query.dtype, checks.wide_dtype(query.dtype)
-    score, mix = einsums or [functools.partial(jnp.einsum, precision=precision, preferred_element_type=wide)] * 2
+    score, mix = (
+        einsums
+        or [functools.partial(jnp.einsum, precision=precision, preferred_element_type=wide)] * 2
+    )
     key_, value = (_repeat_heads(x.astype(dtype), query.shape[-2]) for x in (key_, value))
     logits = score("...qhd,...khd->...hqk", query * query.shape[-1] ** -0.5, key_).astype(wide)
     if bias is not None:
@@ -79,7 +83,8 @@ def _attend(
 
 
 _compiled = jax.jit(
-    _attend, static_argnames=("is_causal", "broadcast_dropout", "axis_name", "precision", "with_weights")
+    _attend,
+    static_argnames=("is_causal", "broadcast_dropout", "axis_name", "precision", "with_weights"),
 )
 
 

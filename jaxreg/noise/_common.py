@@ -50,7 +50,9 @@ def kernel(*static: str) -> Callable[[F], Any]:
     def decorate(function: F) -> Any:
         @functools.wraps(function)
         def redrawn(*arrays: Array, **options: Any) -> Array:
-            return jax.checkpoint(functools.partial(function, **options), prevent_cse=False)(*arrays)
+            return jax.checkpoint(functools.partial(function, **options), prevent_cse=False)(
+                *arrays
+            )
 
         return jax.jit(redrawn, static_argnames=static)
 

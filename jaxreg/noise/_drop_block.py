@@ -21,7 +21,10 @@ def _seed_rate(rate: Array, sizes: tuple[int, ...], block: tuple[int, ...]) -> A
     A unit that `n` places cover survives with probability `exp(-n t)`, where `1 - exp(-t)` is the
     seed rate. The log of the mean of that is convex in `t`, so Newton's method converges from 0.
     """
-    covers = [np.convolve(np.ones(size - side + 1), np.ones(side)) for size, side in zip(sizes, block, strict=True)]
+    covers = [
+        np.convolve(np.ones(size - side + 1), np.ones(side))
+        for size, side in zip(sizes, block, strict=True)
+    ]
     n, units = np.unique(functools.reduce(np.multiply.outer, covers), return_counts=True)
     n, shares = n.astype(np.float32), (units / units.sum()).astype(np.float32)
     rate = lax.stop_gradient(rate).astype(np.float32)
@@ -30,14 +33,18 @@ def _seed_rate(rate: Array, sizes: tuple[int, ...], block: tuple[int, ...]) -> A
     def step(_: int, t: Array) -> Array:
         surviving = shares * jnp.exp(-n * t)
         # Each form of the logarithm is exact at one end of the range of rates.
-        level = jnp.where(rate < 0.5, jnp.log1p((shares * jnp.expm1(-n * t)).sum()), jnp.log(surviving.sum()))
+        level = jnp.where(
+            rate < 0.5, jnp.log1p((shares * jnp.expm1(-n * t)).sum()), jnp.log(surviving.sum())
+        )
         return t + (level - target) * surviving.sum() / (n * surviving).sum()
 
     return jnp.where(rate < 1, -jnp.expm1(-lax.fori_loop(0, 12, step, jnp.zeros_like(rate))), 1)
 
 
 @functools.partial(jax.jit, static_argnames=("block", "axis_name"))
-def _drop(key: Array, x: Array, rate: Array, *, block: tuple[int, ...], axis_name: AxisName) -> Array:
+def _drop(
+    key: Array, x: Array, rate: Array, *, block: tuple[int, ...], axis_name: AxisName
+) -> Array:
     sizes = x.shape[1:-1]
     places = x[:, *(slice(size - side + 1) for size, side in zip(sizes, block, strict=True))]
     keep = bits.keep(bits.words(key, places, (), axis_name), _seed_rate(rate, sizes, block))
@@ -101,7 +108,14 @@ def drop_block(
             f"axis_name={axis_name} splits a spatial axis, across which blocks would be cut. Shard "
             "only the batch and the channels, or call drop_block outside shard_map."
         )
-    block = tuple(min(checks.integer("block_size", side), size) for side, size in zip(sides, sizes, strict=True))
+    block = tuple(
+        min(checks.integer("block_size", side), size)
+        for side, size in zip(sides, sizes, strict=True)
+    )
     return switch(
-        key, rate, deterministic, x, lambda key: _drop(key, x, rate, block=block, axis_name=axis_name) if x.size else x
+        key,
+        rate,
+        deterministic,
+        x,
+        lambda key: _drop(key, x, rate, block=block, axis_name=axis_name) if x.size else x,
     )

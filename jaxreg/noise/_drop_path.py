@@ -54,7 +54,9 @@ def drop_path(
     if branch is not None:
         x = run_branch(lax.cond, key, rate, mode, deterministic, branch, x)
     shared = range(1 if mode == "sample" else 0, x.ndim)
-    return dropout(key, x, rate, broadcast_dims=shared, deterministic=deterministic, axis_name=axis_name)
+    return dropout(
+        key, x, rate, broadcast_dims=shared, deterministic=deterministic, axis_name=axis_name
+    )
 
 
 def run_branch(

@@ -14,7 +14,13 @@ from jaxreg.noise._common import check_rank, gain, is_off, kernel, scale_kept, s
 
 @kernel("shared", "axis_name", "inverted")
 def _drop(
-    key: Array, x: Array, rate: Array, *, shared: tuple[int, ...], axis_name: AxisName, inverted: bool = True
+    key: Array,
+    x: Array,
+    rate: Array,
+    *,
+    shared: tuple[int, ...],
+    axis_name: AxisName,
+    inverted: bool = True,
 ) -> Array:
     keep = bits.keep(bits.words(key, x, shared, axis_name), rate)
     return scale_kept(keep, x, gain(rate, x.dtype) if inverted else 1.0)
@@ -52,7 +58,11 @@ def dropout(
     checks.probability("rate", rate)
     shared = checks.axes("broadcast_dims", broadcast_dims, x.ndim)
     return switch(
-        key, rate, deterministic, x, lambda key: _drop(key, x, rate, shared=shared, axis_name=axis_name)
+        key,
+        rate,
+        deterministic,
+        x,
+        lambda key: _drop(key, x, rate, shared=shared, axis_name=axis_name),
     )
 
 
@@ -84,7 +94,9 @@ def classic_dropout(
 
     share = 1 - widen(rate, x.dtype)
     unused = checks.flag("deterministic", deterministic) is False
-    return switch(key, rate, deterministic, x if unused else scale_kept(share > 0, x, share), training)
+    return switch(
+        key, rate, deterministic, x if unused else scale_kept(share > 0, x, share), training
+    )
 
 
 def spatial_dropout(
@@ -108,7 +120,9 @@ def spatial_dropout(
     x = checks.array("x", x)
     check_rank(x, 3, "[batch, *spatial, channels]")
     spatial = range(1, x.ndim - 1)
-    return dropout(key, x, rate, broadcast_dims=spatial, deterministic=deterministic, axis_name=axis_name)
+    return dropout(
+        key, x, rate, broadcast_dims=spatial, deterministic=deterministic, axis_name=axis_name
+    )
 
 
 def variational_dropout(
@@ -139,7 +153,9 @@ def variational_dropout(
             "step at a time, the mask would change each step: pass whole sequences, "
             "[batch, time, features], or use VariationalRNN."
         )
-    return dropout(key, x, rate, broadcast_dims=time, deterministic=deterministic, axis_name=axis_name)
+    return dropout(
+        key, x, rate, broadcast_dims=time, deterministic=deterministic, axis_name=axis_name
+    )
 
 
 def needs_key(rate: ArrayLike) -> tuple[ArrayLike, ...]:

@@ -19,7 +19,9 @@ def _look_up(table: Array, ids: Array) -> Array:
     return table.at[ids].get(
         mode="fill",
         wrap_negative_indices=False,
-        out_sharding=sharding.update(spec=PartitionSpec(*by_ids.spec, features)) if any(sharding.spec) else None,
+        out_sharding=sharding.update(spec=PartitionSpec(*by_ids.spec, features))
+        if any(sharding.spec)
+        else None,
     )
 
 
@@ -32,7 +34,12 @@ def _drop(key: Array, rows: Array, ids: Array, rate: Array) -> Array:
 
 @jax.named_scope("embedding_dropout")
 def embedding_dropout(
-    key: Array | None, table: ArrayLike, ids: ArrayLike, rate: ArrayLike, *, deterministic: ArrayLike = False
+    key: Array | None,
+    table: ArrayLike,
+    ids: ArrayLike,
+    rate: ArrayLike,
+    *,
+    deterministic: ArrayLike = False,
 ) -> Array:
     """Looks up `table[ids]`, with each word of the vocabulary dropped everywhere or nowhere.
 

@@ -45,7 +45,9 @@ def gaussian_noise(
     """
     x = checks.floats("x", x)
     checks.number("stddev", stddev, 0)
-    return switch(key, stddev, deterministic, x, lambda key: _add(key, x, stddev, axis_name=axis_name))
+    return switch(
+        key, stddev, deterministic, x, lambda key: _add(key, x, stddev, axis_name=axis_name)
+    )
 
 
 @jax.named_scope("gaussian_dropout")
@@ -67,4 +69,6 @@ def gaussian_dropout(
     """
     x = checks.floats("x", x)
     checks.probability("rate", rate)
-    return switch(key, rate, deterministic, x, lambda key: _multiply(key, x, rate, axis_name=axis_name))
+    return switch(
+        key, rate, deterministic, x, lambda key: _multiply(key, x, rate, axis_name=axis_name)
+    )

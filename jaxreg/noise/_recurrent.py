@@ -44,7 +44,9 @@ def drop_around_rnn(
             raise unsupported_cell(rnn.cell)
         # Built from the inputs, so that it is sharded as their batch is.
         rows = jnp.ones_like(lax.index_in_dim(inputs, 0, time_axis, False)[..., :1], jnp.float32)
-        ones = rows * jnp.ones((1,) * (rows.ndim - 1) + (getattr(rnn.cell, width_attribute),), jnp.float32)
+        ones = rows * jnp.ones(
+            (1,) * (rows.ndim - 1) + (getattr(rnn.cell, width_attribute),), jnp.float32
+        )
         mask = dropout(keys[1], ones, rnn.recurrent_rate, deterministic=deterministic)
     result = run(variational_dropout(keys[0], inputs, rnn.input_rate, **options), mask)
     if isinstance(result, tuple):

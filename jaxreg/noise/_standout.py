@@ -24,7 +24,14 @@ def _expectation(x: Array, logits: Array, alpha: Array, beta: Array) -> Array:
 
 @kernel("straight_through", "axis_name")
 def _sample(
-    key: Array, x: Array, logits: Array, alpha: Array, beta: Array, *, straight_through: bool, axis_name: AxisName
+    key: Array,
+    x: Array,
+    logits: Array,
+    alpha: Array,
+    beta: Array,
+    *,
+    straight_through: bool,
+    axis_name: AxisName,
 ) -> Array:
     rate = jax.nn.sigmoid(-_score(x, logits, alpha, beta))
     y = jnp.where(bits.keep(bits.words(key, x, (), axis_name), rate), x, 0)
@@ -70,10 +77,14 @@ def standout(
     checks.number("beta", beta)
 
     def training(key: Array) -> Array:
-        return _sample(key, x, logits, alpha, beta, straight_through=straight_through, axis_name=axis_name)
+        return _sample(
+            key, x, logits, alpha, beta, straight_through=straight_through, axis_name=axis_name
+        )
 
     unused = checks.flag("deterministic", deterministic) is False
-    return switch(key, None, deterministic, x if unused else _expectation(x, logits, alpha, beta), training)
+    return switch(
+        key, None, deterministic, x if unused else _expectation(x, logits, alpha, beta), training
+    )
 
 
 def layer_standout(layer: Any, key: Array | None, x: ArrayLike, deterministic: ArrayLike) -> Array:

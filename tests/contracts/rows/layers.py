@@ -1,0 +1,230 @@
+"""Each layer is built, run and thrown away within the call, in both of Flax's APIs."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from jaxreg import linen as L
+from jaxreg import nnx as N
+from tests.contracts.row import Row
+from tests.contracts.rows.noise import IDS, noise
+from tests.contracts.rows.normalization import norm
+
+
+def wave(key, shape, dtype=jnp.float32):
+    """An initializer that costs nothing to compile."""
+    return jnp.asarray(np.sin(np.arange(np.prod(shape))).reshape(shape), dtype)
+
+
+def inits(x):
+    return {"kernel_init": wave, "param_dtype": x.dtype}
+
+
+def linen(build, *inputs):
+    def call(key, x, knob, **flag):
+        flag = flag or {"deterministic": False}
+        layer, arguments = build(x, knob), inputs or (x,)
+        return layer.init_with_output({"params": key, "dropout": key}, *arguments, **flag)[0]
+
+    return call
+
+
+def linen_applied(build):
+    """For a layer that acts differently while it is initialized."""
+
+    def call(key, x, knob, **flag):
+        layer, options = build(x, knob), {"deterministic": False}
+        if isinstance(layer, nn.BatchNorm | nn.GroupNorm):
+            options = {"use_running_average": False}
+        variables = layer.init(jax.random.key(0), x, **options)
+        return layer.apply(
+            variables, x, rngs={"dropout": key}, mutable="batch_stats", **options | flag
+        )
+
+    return call
+
+
+def nnx_(build, *inputs):
+    def call(key, x, knob, **flag):
+        layer = build(x, knob, nnx.Rngs(key))
+        return layer(*(inputs or (x,)), **flag), nnx.state(layer, nnx.BatchStat)
+
+    return call
+
+
+def plain(name, goldens, arguments=(), **options):
+    return [
+        noise(
+            f"linen.{name}",
+            linen(lambda x, r: getattr(L, name)(r, *arguments)),
+            goldens[0],
+            **options,
+        ),
+        noise(
+            f"nnx.{name}",
+            nnx_(lambda x, r, rngs: getattr(N, name)(r, *arguments, rngs=rngs)),
+            goldens[1],
+            **options,
+        ),
+    ]
+
+
+def embedding(name, goldens):
+    options = {"knob": 0.6, "shape": (6, 4), "spec": (None, "b"), "keeps_sharding": False}
+    return [
+        noise(
+            f"linen.{name}",
+            linen(
+                lambda x, r: getattr(L, name)(
+                    6, 4, rate=r, embedding_init=lambda *_: jnp.asarray(x)
+                ),
+                IDS,
+            ),
+            goldens[0],
+            **options,
+        ),
+        noise(
+            f"nnx.{name}",
+            nnx_(
+                lambda x, r, rngs: getattr(N, name)(
+                    6, 4, rate=r, embedding_init=lambda *_: jnp.asarray(x), rngs=rngs
+                ),
+                IDS,
+            ),
+            goldens[1],
+            **options,
+        ),
+    ]
+
+
+def attention(function):
+    return lambda key, x, rate, **flag: function(
+        x, x, x, dropout_rng=key, dropout_rate=rate, **flag
+    )
+
+
+def linen_rnn(key, x, rate, **flag):
+    layer = L.VariationalRNN(
+        nn.SimpleCell(4, recurrent_kernel_init=wave, **inits(x)),
+        input_rate=rate,
+        recurrent_rate=rate,
+    )
+    variables = layer.init(jax.random.key(0), x, initial_carry=x[:, 0], deterministic=True)
+    return layer.apply(
+        variables, x, initial_carry=x[:, 0], rng=key, **flag or {"deterministic": False}
+    )
+
+
+def nnx_rnn(key, x, rate, **flag):
+    cell = nnx.SimpleCell(4, 4, recurrent_kernel_init=wave, rngs=nnx.Rngs(0), **inits(x))
+    return N.VariationalRNN(cell, input_rate=rate, recurrent_rate=rate)(
+        x, initial_carry=x[:, 0], rngs=key, **flag
+    )
+
+
+def linen_mc(key, x, rate):
+    return L.mc_dropout(key, L.Dropout(rate, deterministic=True), {}, x, num_samples=2).swapaxes(
+        0, 1
+    )
+
+
+def nnx_mc(key, x, rate):
+    model = N.Dropout(rate, deterministic=True, rngs=nnx.Rngs(0))
+    return N.mc_dropout(key, model, x, num_samples=2).swapaxes(0, 1)
+
+
+def linen_state():
+    x = Row("").input()
+    model = nn.Sequential(
+        [L.BatchNorm(False), L.GroupNorm(2, track_stats=True, use_running_average=False)]
+    )
+    return model.apply(model.init(jax.random.key(0), x), x, mutable=True)[1]
+
+
+def nnx_state():
+    rngs = nnx.Rngs(0)
+    model = nnx.Dict(
+        batch=N.BatchNorm(4, rngs=rngs), group=N.GroupNorm(4, 2, track_stats=True, rngs=rngs)
+    )
+    model.group(model.batch(Row("").input()))
+    return nnx.to_pure_dict(nnx.state(model))
+
+
+def linear(x, rngs):
+    return nnx.Linear(4, 4, use_bias=False, rngs=rngs, **inits(x))
+
+
+def dense(x):
+    return nn.Dense(4, use_bias=False, **inits(x))
+
+
+BY_ROWS = {"spec": ("a",)}
+STANDOUT = {"knob": 4.0, "bad_knobs": (np.inf,), **BY_ROWS}
+RNN = {"shape": (4, 3, 4), "exempt": {3: "Flax's cells need rank promotion"}, **BY_ROWS}
+ROWS = [
+    *plain("Dropout", (0.0, 0.0)),
+    *plain("GaussianDropout", (0.0, 0.0)),
+    *plain("GaussianNoise", (0.0, 0.0), bad_knobs=(-0.5,)),
+    *plain("AlphaDropout", (0.0, 0.0)),
+    *plain("SpatialDropout", (0.0, 0.0)),
+    *plain("VariationalDropout", (0.0, 0.0)),
+    *plain("DropBlock", (0.0, 0.0), (3,)),
+    *plain("DropPath", (0.0, 0.0), shape=(32, 2, 2, 4)),
+    *embedding("EmbeddingDropout", (0.0, 0.0)),
+    *embedding("TiedEmbedding", (0.0, 0.0)),
+    noise(
+        "linen.Standout",
+        linen(lambda x, a: L.Standout(dense(x), jnp.tanh, alpha=a)),
+        0.0,
+        **STANDOUT,
+    ),
+    noise(
+        "nnx.Standout",
+        nnx_(lambda x, a, rngs: N.Standout(linear(x, rngs), jnp.tanh, alpha=a, rngs=rngs)),
+        0.0,
+        **STANDOUT,
+    ),
+    noise(
+        "linen.DropConnect", linen_applied(lambda x, r: L.DropConnect(dense(x), r)), 0.0, **BY_ROWS
+    ),
+    noise(
+        "nnx.DropConnect",
+        nnx_(lambda x, r, rngs: N.DropConnect(linear(x, rngs), r, rngs=rngs)),
+        0.0,
+        **BY_ROWS,
+    ),
+    noise("linen.VariationalRNN", linen_rnn, 0.0, **RNN),
+    noise("nnx.VariationalRNN", nnx_rnn, 0.0, **RNN),
+    noise("linen.attention_fn", attention(L.attention_fn), 0.0, spec=("a", None, "b")),
+    noise("nnx.attention_fn", attention(N.attention_fn), 0.0, spec=("a", None, "b")),
+    noise("linen.mc_dropout", linen_mc, 0.0, flag=None, **BY_ROWS),
+    noise("nnx.mc_dropout", nnx_mc, 0.0, flag=None, **BY_ROWS),
+    norm(
+        "linen.BatchNorm",
+        linen_applied(lambda x, m: L.BatchNorm(momentum=m, dtype=x.dtype)),
+        collectives=2,
+        state=linen_state,
+    ),
+    norm(
+        "linen.GroupNorm",
+        linen_applied(lambda x, m: L.GroupNorm(2, momentum=m, track_stats=True, dtype=x.dtype)),
+    ),
+    norm(
+        "nnx.BatchNorm",
+        nnx_(lambda x, m, rngs: N.BatchNorm(4, momentum=m, dtype=x.dtype, rngs=rngs)),
+        collectives=2,
+        state=nnx_state,
+        **BY_ROWS,
+    ),
+    norm(
+        "nnx.GroupNorm",
+        nnx_(
+            lambda x, m, rngs: N.GroupNorm(
+                4, 2, momentum=m, track_stats=True, dtype=x.dtype, rngs=rngs
+            )
+        ),
+        **BY_ROWS,
+    ),
+]

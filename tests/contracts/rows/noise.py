@@ -1,0 +1,71 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxreg
+from tests.contracts.row import Row
+
+IDS = np.array([[1, 3, 1], [0, 2, 5]])
+
+
+def noise(name, call, golden, **options):
+    defaults = {
+        "knob": 0.3,
+        "bad_knobs": (-0.5, 1.5),
+        "flag": "deterministic",
+        "spec": ("a", None, None, "b"),
+    }
+    return Row(name, call, golden=golden, **defaults | options)
+
+
+def drop_block(key, x, rate, **flag):
+    return jaxreg.drop_block(key, x, rate, block_size=(3, 2), **flag)
+
+
+def skip_branch(key, x, rate, **flag):
+    return jnp.concatenate(
+        [
+            jaxreg.drop_path(
+                jax.random.fold_in(key, i), x, rate, mode="batch", branch=jnp.sin, **flag
+            )
+            for i in range(6)
+        ],
+        1,
+    )
+
+
+def standout(key, x, alpha, **flag):
+    return jaxreg.standout(key, x, x - 0.5, alpha=alpha, **flag)
+
+
+def embedding(key, x, rate, **flag):
+    return jaxreg.embedding_dropout(key, x, IDS, rate, **flag).reshape(6, -1)
+
+
+def attention(key, x, rate, **flag):
+    return jaxreg.dropout_attention(key, x, x, x, rate, is_causal=True, **flag)
+
+
+ROWS = [
+    noise("dropout", jaxreg.dropout, 0.0),
+    noise("classic_dropout", jaxreg.classic_dropout, 0.0),
+    noise("gaussian_dropout", jaxreg.gaussian_dropout, 0.0),
+    noise("gaussian_noise", jaxreg.gaussian_noise, 0.0, bad_knobs=(-0.5,)),
+    noise("alpha_dropout", jaxreg.alpha_dropout, 0.0),
+    noise("spatial_dropout", jaxreg.spatial_dropout, 0.0),
+    noise("variational_dropout", jaxreg.variational_dropout, 0.0),
+    noise("drop_connect", jaxreg.drop_connect, 0.0),
+    noise("drop_block", drop_block, 0.0),
+    noise("drop_path", jaxreg.drop_path, 0.0, shape=(32, 2, 2, 4)),
+    noise("drop_path[batch]", skip_branch, 0.0, knob=0.6),
+    noise("standout", standout, 0.0, knob=4.0, bad_knobs=(np.inf,)),
+    noise("embedding_dropout", embedding, 0.0, knob=0.6, shape=(6, 4), spec=(None, "b")),
+    noise("dropout_attention", attention, 0.0, spec=("a", None, "b")),
+    Row(
+        "drop_path_rates",
+        lambda key, x, rate: jnp.asarray(jaxreg.drop_path_rates(rate, 4)),
+        knob=0.3,
+        bad_knobs=(1.5,),
+        exempt=dict.fromkeys((1, 3, 6, 7), "takes no array"),
+    ),
+]
