@@ -56,6 +56,7 @@ class Race:
 
     `agree(result, reference)` asserts that a contender did the same work as our first interface.
     `floor` reads and writes the same bytes, or is the same step without the regularizer.
+    `others` are timed for comparison, and left out of the speed-up.
     """
 
     work: str
@@ -64,10 +65,11 @@ class Race:
     agree: Callable
     floor: Entry | None = None
     seconds_each: float = 0.25
+    others: dict[str, Entry] = dataclasses.field(default_factory=dict)
 
     def run(self):
         """Times everything, and returns the row's cells by column."""
-        entries = {**self.ours, **self.peers}
+        entries = {**self.ours, **self.peers, **self.others}
         reference = None
         for entry in entries.values():
             result = jax.tree.map(np.array, entry.prepare())

@@ -37,7 +37,8 @@ def monte_carlo(
 
     >>> import jax
     >>> from jaxreg import ensemble
-    >>> draws = ensemble.monte_carlo(jax.random.key(0), jax.random.normal, 10_000, summarize="values")
+    >>> key = jax.random.key(0)
+    >>> draws = ensemble.monte_carlo(key, jax.random.normal, 10_000, summarize="values")
     >>> print(f"{draws.variance:.1f}")
     1.0
     """

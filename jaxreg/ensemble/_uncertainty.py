@@ -46,8 +46,8 @@ class Tally(NamedTuple):
         classes = kind != "values"
         if samples.ndim < 1 + classes or not len(samples) or (classes and samples.shape[-1] < 2):
             raise ValueError(
-                f"samples has shape {samples.shape}, but kind={kind!r} needs one or more samples on "
-                "the first axis, and for classes two or more on the last. For a regression use "
+                f"samples has shape {samples.shape}, but kind={kind!r} needs 1 or more samples on "
+                "the first axis, and for classes 2 or more on the last. For a regression use "
                 "kind='values'; for one logit z, stack [0, z]."
             )
         samples = samples.astype(checks.wide_dtype(samples.dtype))

@@ -16,7 +16,7 @@ from jaxreg.losses._logits import check_logits, masked, peak
 
 
 class _Target(NamedTuple):
-    """The distribution `on * labels + off`, over the classes in `where` and the rows in `counts`."""
+    """The distribution `on * labels + off`, on the classes in `where` and rows in `counts`."""
 
     labels: Array
     on: Array
@@ -199,7 +199,7 @@ def smoothed_cross_entropy(
         given = checks.indices("labels", labels, logits.shape[-1], ignore_index)
     elif given.shape != logits.shape or logits.shape[-1] == 1:
         raise ValueError(
-            f"labels has shape {given.shape}, but logits of shape {logits.shape} need class indices "
+            f"labels has shape {given.shape}, but logits of shape {logits.shape} need indices "
             f"of shape {logits.shape[:-1]}, or probabilities over two or more classes."
         )
     elif ignore_index is not None:

@@ -39,8 +39,8 @@ def draw(
     source = next((source for source in sources if source is not None), None)
     if source is None:
         raise ValueError(
-            f"`deterministic` is False, but no `rngs` argument was provided to {type(layer).__name__}. "
-            "Pass rngs=nnx.Rngs(seed) to the constructor or the call."
+            f"`deterministic` is False, but no `rngs` argument was provided to "
+            f"{type(layer).__name__}. Pass rngs=nnx.Rngs(seed) to the constructor or the call."
         )
     if isinstance(source, nnx.Rngs):
         source = source[layer.rng_collection]

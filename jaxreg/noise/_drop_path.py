@@ -100,5 +100,7 @@ def drop_path_rates(max_rate: ArrayLike, depth: int) -> Array | np.ndarray:
     [0.  0.1 0.2 0.3]
     """
     checks.probability("max_rate", max_rate)
-    shares = np.linspace(0, 1, checks.integer("depth", depth), dtype=np.float32)
-    return shares * (jnp if checks.is_traced(max_rate) else np).asarray(max_rate, np.float32)
+    shares = np.linspace(0, 1, checks.integer("depth", depth))
+    if checks.is_traced(max_rate):
+        return shares.astype(np.float32) * jnp.asarray(max_rate, np.float32)
+    return shares * np.asarray(max_rate, np.float64)

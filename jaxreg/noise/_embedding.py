@@ -54,7 +54,8 @@ def embedding_dropout(
         deterministic: Only look up.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> rows = jaxreg.embedding_dropout(jax.random.key(0), jnp.ones((9, 4)), jnp.array([3, 5, 3]), 0.5)
+    >>> table, ids = jnp.ones((9, 4)), jnp.array([3, 5, 3])
+    >>> rows = jaxreg.embedding_dropout(jax.random.key(0), table, ids, 0.5)
     >>> print((rows[0] == rows[2]).all())
     True
     """

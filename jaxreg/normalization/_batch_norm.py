@@ -26,7 +26,7 @@ def batch_norm(
     axis_index_groups: Sequence[Sequence[int]] | None = None,
     dtype: DTypeLike | None = None,
 ) -> tuple[Array, BatchStats]:
-    """`(x - mean) / sqrt(var + epsilon) * scale + bias`, with each feature's moments over the batch.
+    """`(x - mean) / sqrt(var + epsilon) * scale + bias`, by each feature's moments over the batch.
 
     Ioffe and Szegedy, "Batch Normalization", 2015.
 
@@ -49,7 +49,8 @@ def batch_norm(
         The output and the new statistics. A feature with no unmasked element keeps its old ones.
 
     >>> import jax.numpy as jnp, jaxreg
-    >>> y, stats = jaxreg.batch_norm(jnp.array([[1.0], [3.0]]), jaxreg.BatchStats.init(1), momentum=0.5)
+    >>> x = jnp.array([[1.0], [3.0]])
+    >>> y, stats = jaxreg.batch_norm(x, jaxreg.BatchStats.init(1), momentum=0.5)
     >>> print(y.round(2).ravel(), stats.mean)
     [-1.  1.] [1.]
     """

@@ -1,4 +1,4 @@
-"""What batch and group normalization share: arguments, running statistics, the train/eval switch."""
+"""What batch and group normalization share: checks, running statistics, the train/eval switch."""
 
 import functools
 from collections.abc import Hashable, Sequence
@@ -142,6 +142,11 @@ def _update(
         new = jnp.where(seen, new, 0).sum(others)[..., ::group_size] / jnp.maximum(pools, 1)
         moved = momentum * old.astype(new.dtype) + (1 - momentum) * new
         dtype = moved.dtype if jnp.iscomplexobj(moved) else old.dtype
-        return jnp.where(pools > 0, moved.astype(dtype), old)
+        moved = jnp.where(pools > 0, moved.astype(dtype), jnp.zeros_like(moved, dtype) + old.astype(dtype))
+        # Statistics that came in replicated go out so, or they could not be a loop's carry.
+        sharding = jax.typeof(moved).sharding
+        if any(sharding.spec):
+            moved = jax.sharding.reshard(moved, sharding.update(spec=jax.typeof(old).sharding.spec))
+        return moved
 
     return BatchStats(move(stats.mean, batch.mean), move(stats.var, batch.var))

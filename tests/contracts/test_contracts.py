@@ -88,7 +88,7 @@ def test_1_same_result_under_transformations(row):
 @contract(1)
 def test_1_derivatives_agree_in_both_modes(row):
     f, x = main_output(row), row.input()
-    direction = np.cos(np.arange(x.size, dtype=np.float32)).reshape(x.shape)
+    direction = jnp.asarray(np.cos(np.arange(x.size, dtype=np.float32)).reshape(x.shape))
 
     @jax.jit
     def derivatives(key, x):

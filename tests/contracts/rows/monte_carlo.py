@@ -14,11 +14,11 @@ def summary():
 
 
 ROWS = [
-    Row("ensemble.monte_carlo", lambda *args: sample(*args).swapaxes(0, 1), knob=0.3, golden=0.0),
+    Row("ensemble.monte_carlo", lambda *args: sample(*args).swapaxes(0, 1), knob=0.3, golden=-13.0612),
     Row(
         "ensemble.monte_carlo[summary]",
         lambda *args: sample(*args, summarize="logits"),
-        golden=0.0,
+        golden=0.5380,
         knob=0.3,
         widens=True,
     ),

@@ -23,15 +23,10 @@ def drop_block(key, x, rate, **flag):
 
 
 def skip_branch(key, x, rate, **flag):
-    return jnp.concatenate(
-        [
-            jaxreg.drop_path(
-                jax.random.fold_in(key, i), x, rate, mode="batch", branch=jnp.sin, **flag
-            )
-            for i in range(6)
-        ],
-        1,
-    )
+    def one(key):
+        return jaxreg.drop_path(key, x, rate, mode="batch", branch=jnp.sin, **flag)
+
+    return jnp.concatenate(list(jax.lax.map(one, jax.random.split(key, 6))), 1)
 
 
 def standout(key, x, alpha, **flag):
@@ -47,20 +42,20 @@ def attention(key, x, rate, **flag):
 
 
 ROWS = [
-    noise("dropout", jaxreg.dropout, 0.0),
-    noise("classic_dropout", jaxreg.classic_dropout, 0.0),
-    noise("gaussian_dropout", jaxreg.gaussian_dropout, 0.0),
-    noise("gaussian_noise", jaxreg.gaussian_noise, 0.0, bad_knobs=(-0.5,)),
-    noise("alpha_dropout", jaxreg.alpha_dropout, 0.0),
-    noise("spatial_dropout", jaxreg.spatial_dropout, 0.0),
-    noise("variational_dropout", jaxreg.variational_dropout, 0.0),
-    noise("drop_connect", jaxreg.drop_connect, 0.0),
-    noise("drop_block", drop_block, 0.0),
-    noise("drop_path", jaxreg.drop_path, 0.0, shape=(32, 2, 2, 4)),
-    noise("drop_path[batch]", skip_branch, 0.0, knob=0.6),
-    noise("standout", standout, 0.0, knob=4.0, bad_knobs=(np.inf,)),
-    noise("embedding_dropout", embedding, 0.0, knob=0.6, shape=(6, 4), spec=(None, "b")),
-    noise("dropout_attention", attention, 0.0, spec=("a", None, "b")),
+    noise("dropout", jaxreg.dropout, 1.6307),
+    noise("classic_dropout", jaxreg.classic_dropout, 1.1415),
+    noise("gaussian_dropout", jaxreg.gaussian_dropout, -6.7430),
+    noise("gaussian_noise", jaxreg.gaussian_noise, -6.4027, bad_knobs=(-0.5,)),
+    noise("alpha_dropout", jaxreg.alpha_dropout, 11.3690),
+    noise("spatial_dropout", jaxreg.spatial_dropout, -8.7514),
+    noise("variational_dropout", jaxreg.variational_dropout, -9.9064),
+    noise("drop_connect", jaxreg.drop_connect, 7.9456),
+    noise("drop_block", drop_block, 5.3319),
+    noise("drop_path", jaxreg.drop_path, -0.4150, shape=(32, 2, 2, 4)),
+    noise("drop_path[batch]", skip_branch, -20.8818, knob=0.6),
+    noise("standout", standout, -0.0844, knob=4.0, bad_knobs=(np.inf,)),
+    noise("embedding_dropout", embedding, -0.0602, knob=0.6, shape=(6, 4), spec=(None, "b")),
+    noise("dropout_attention", attention, -1.4916, spec=("a", None, "b")),
     Row(
         "drop_path_rates",
         lambda key, x, rate: jnp.asarray(jaxreg.drop_path_rates(rate, 4)),
