@@ -86,7 +86,11 @@ class Race:
                 # Contenders that take seconds get three turns.
                 if turn < 3 or turn * once[name] < 8 * self.seconds_each:
                     calls = max(1, int(self.seconds_each / rounds / once[name]))
+                    if once[name] < 0.02:
+                        entry.call()  # The last contender's data is still in the caches.
                     entry.seconds.append(entry.time(calls))
+                    if not entry.jit:
+                        time.sleep(0.01)  # PyTorch's threads spin for a while after their work.
         return self._cells(entries)
 
     def _cells(self, entries):

@@ -23,7 +23,9 @@ def passes(forward, params, state, x, gradient):
         return Entry(forward, params, state, x)
 
     def both(params, state, x, cotangent):
-        y, pull, state = jax.vjp(lambda params, x: forward(params, state, x), params, x, has_aux=True)
+        y, pull, state = jax.vjp(
+            lambda params, x: forward(params, state, x), params, x, has_aux=True
+        )
         return y, pull(cotangent), state
 
     y = jax.eval_shape(forward, params, state, x)[0]
@@ -41,7 +43,9 @@ def linen(layer: nn.Module, x, gradient, key=KEY, **kwargs):
 
     def forward(params, state, x):
         variables = {"params": params, **state[0]}
-        return layer.apply(variables, x, rngs={"dropout": state[1]}, mutable=["batch_stats"], **kwargs)
+        return layer.apply(
+            variables, x, rngs={"dropout": state[1]}, mutable=["batch_stats"], **kwargs
+        )
 
     return passes(forward, params, (state, key), x, gradient)
 
@@ -86,7 +90,10 @@ def same_noise(tolerance=0.05):
 
     def agree(result, reference):
         a, b = (np.asarray(jax.tree.leaves(r)[0], np.float32) for r in (result, reference))
-        assert abs((a == 0).mean() - (b == 0).mean()) < tolerance, ((a == 0).mean(), (b == 0).mean())
+        assert abs((a == 0).mean() - (b == 0).mean()) < tolerance, (
+            (a == 0).mean(),
+            (b == 0).mean(),
+        )
         assert abs(a.std() / b.std() - 1) < tolerance, (a.std(), b.std())
 
     return agree

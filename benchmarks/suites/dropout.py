@@ -24,7 +24,9 @@ def alone():
         yield Race(
             work,
             ours={
-                "function": layers.function(lambda key, x: jaxreg.dropout(key, x, RATE), x, gradient),
+                "function": layers.function(
+                    lambda key, x: jaxreg.dropout(key, x, RATE), x, gradient
+                ),
                 "Linen": layers.linen(jaxreg.linen.Dropout(RATE, deterministic=False), x, gradient),
                 "NNX": layers.nnx_(jaxreg.nnx.Dropout(RATE, rngs=nnx.Rngs(0)), x, gradient),
             },
@@ -55,7 +57,12 @@ class Transformer(nn.Module):
         x = drop(nn.Embed(256, 128, dtype=self.dtype)(tokens))
         for _ in range(self.depth):
             attention = nn.MultiHeadAttention(
-                4, dtype=self.dtype, attention_fn=self.attention_fn, dropout_rate=self.rate, broadcast_dropout=False, deterministic=False
+                4,
+                dtype=self.dtype,
+                attention_fn=self.attention_fn,
+                dropout_rate=self.rate,
+                broadcast_dropout=False,
+                deterministic=False,
             )
             x += drop(attention(nn.LayerNorm(dtype=self.dtype)(x)))
             x += drop(dense(128)(drop(nn.gelu(dense(512)(nn.LayerNorm(dtype=self.dtype)(x))))))
@@ -80,8 +87,16 @@ def training_step(dropout, attention_fn, rate, depth, shape, dtype, key=KEY):
 
 
 def transformer():
-    ours, flax = (jaxreg.linen.Dropout, jaxreg.linen.attention_fn), (nn.Dropout, nn.dot_product_attention)
-    for depth, shape, dtype in [(2, (16, 256), "float32"), (2, (16, 256), "bfloat16"), (2, (8, 64), "float32"), (12, (3, 100), "float32")]:
+    ours, flax = (
+        (jaxreg.linen.Dropout, jaxreg.linen.attention_fn),
+        (nn.Dropout, nn.dot_product_attention),
+    )
+    for depth, shape, dtype in [
+        (2, (16, 256), "float32"),
+        (2, (16, 256), "bfloat16"),
+        (2, (8, 64), "float32"),
+        (12, (3, 100), "float32"),
+    ]:
         size = depth, shape, dtype
         yield Race(
             f"{depth} layers, {shape[0]}×{shape[1]} tokens, {dtype}",  # noqa: RUF001

@@ -33,7 +33,14 @@ def smoothing():
         labels = jnp.asarray(np.random.default_rng(0).integers(logits.shape[1], size=len(logits)))
         yield Race(
             work,
-            ours={"jaxreg": entry(lambda *args: jaxreg.smoothed_cross_entropy(*args, 0.1), logits, labels, gradient)},
+            ours={
+                "jaxreg": entry(
+                    lambda *args: jaxreg.smoothed_cross_entropy(*args, 0.1),
+                    logits,
+                    labels,
+                    gradient,
+                )
+            },
             peers={"optax": entry(one_hot_route, logits, labels, gradient)},
             floor=floor(logits, gradient),
             agree=close(0.01),

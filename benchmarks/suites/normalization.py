@@ -22,15 +22,25 @@ def race(work, x, gradient, function, state, name, options, torch_layer):
     def both(linen_api, nnx_api):
         return (
             layers.linen(getattr(linen_api, name)(**options, dtype=x.dtype), x, gradient),
-            layers.nnx_(getattr(nnx_api, name)(channels, **options, dtype=x.dtype, rngs=nnx.Rngs(0)), x, gradient),
+            layers.nnx_(
+                getattr(nnx_api, name)(channels, **options, dtype=x.dtype, rngs=nnx.Rngs(0)),
+                x,
+                gradient,
+            ),
         )
 
     ours, flax = both(jaxreg.linen, jaxreg.nnx), both(nn, nnx)
     return Race(
         work,
-        ours={"function": layers.passes(function, affine, state, x, gradient), "Linen": ours[0], "NNX": ours[1]},
+        ours={
+            "function": layers.passes(function, affine, state, x, gradient),
+            "Linen": ours[0],
+            "NNX": ours[1],
+        },
         peers={"Flax Linen": flax[0], "Flax NNX": flax[1]},
-        others={"PyTorch": layers.eager_torch(torch_layer, x, gradient, list(torch_layer.parameters()))},
+        others={
+            "PyTorch": layers.eager_torch(torch_layer, x, gradient, list(torch_layer.parameters()))
+        },
         floor=layers.copying(x, gradient),
         agree=layers.same_output(0.02),
         seconds_each=0.15,
@@ -43,7 +53,9 @@ def batch_norm():
 
     for work, x, gradient in layers.cases(SHAPES):
         stats, peer = jaxreg.BatchStats.init(x.shape[-1]), torch.nn.BatchNorm2d(x.shape[-1])
-        yield race(work, x, gradient, function, stats, "BatchNorm", {"use_running_average": False}, peer)
+        yield race(
+            work, x, gradient, function, stats, "BatchNorm", {"use_running_average": False}, peer
+        )
 
 
 def group_norm():

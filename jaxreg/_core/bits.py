@@ -5,6 +5,7 @@ uses it, need not be stored for the gradient, and is the same however the array 
 Changing anything here changes users' masks. docs/randomness.md has the evidence of soundness.
 """
 
+import math
 from collections.abc import Collection, Hashable
 from typing import TypeAlias
 
@@ -15,6 +16,8 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
+from jaxreg._core.passes import stored
+
 AxisName: TypeAlias = Hashable | PartitionSpec | None
 """Under `shard_map` or `pmap`: the axes that split the first dimension, or a spec for them all."""
 
@@ -22,6 +25,8 @@ _BLOCK = 2**32
 # The constants of Chris Wellons's "triple32" hash, but for its middle shift of 11, with which
 # masks correlate by 0.003 at the lag 2**31 + 2**14.
 _ROUNDS = ((17, 0xED5AD4BB), (19, 0xAC4C1B51), (15, 0x31848BAB))
+# A fit of log(m) on [1, 2], highest power first.
+_LOG = (0.0304496582, -0.283832861, 1.11611123, -2.44006587, 3.51411712, -1.93676933)
 # A minimax fit of ndtri(1 - p) / (1 - 2p) in sqrt(0.5 - log(4p(1 - p))), highest power first.
 _QUANTILE = (
     -0.000208707515,
@@ -120,12 +125,35 @@ def keep(words: Array, rate: ArrayLike) -> Array:
     return (words >= threshold) & (rate < 1)
 
 
+def keep_like(
+    key: Array,
+    like: Array,
+    rate: ArrayLike,
+    shared: Collection[int] = (),
+    axis_name: AxisName = None,
+) -> Array:
+    """A mask that broadcasts to `like`, and is False with probability `rate`."""
+    mask = keep(words(key, like, shared, axis_name), rate)
+    return stored(mask) if shared else mask
+
+
+def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
+    result = coefficients[0] * x + coefficients[1]
+    for coefficient in coefficients[2:]:
+        result = result * x + coefficient
+    return result
+
+
+def _log(x: Array) -> Array:
+    """The logarithm of a positive float32 to within 2e-5, which is faster than an exact one."""
+    word = lax.bitcast_convert_type(x, np.int32)
+    mantissa = lax.bitcast_convert_type(word & 0x7FFFFF | 0x3F800000, np.float32)
+    return ((word >> 23) - 127).astype(np.float32) * math.log(2) + _polynomial(_LOG, mantissa)
+
+
 def normal(words: Array) -> Array:
     """Standard normal float32 values, by the inverse CDF: to 4 digits, out to 6.3 deviations."""
     signed = lax.bitcast_convert_type(words, np.int32).astype(np.float32) + 0.5
     tail = jnp.abs(signed) * 2.0**-32
-    root = jnp.sqrt(0.5 - jnp.log(4 * tail * (1 - tail)))
-    ratio = _QUANTILE[0]
-    for coefficient in _QUANTILE[1:]:
-        ratio = ratio * root + coefficient
-    return jnp.copysign(1 - 2 * tail, signed) * ratio
+    root = jnp.sqrt(0.5 - _log(4 * tail * (1 - tail)))
+    return jnp.copysign(1 - 2 * tail, signed) * _polynomial(_QUANTILE, root)

@@ -1,4 +1,4 @@
-"""Keeps XLA's CPU backend from storing arrays that are cheaper to recompute."""
+"""Steers what XLA's CPU backend stores and what it recomputes. No value changes."""
 
 from jax import Array, lax
 
@@ -24,3 +24,15 @@ def centered(x: Array, center: Array, copy: int) -> Array:
     if x.dtype != center.dtype:
         x = alias(x, copy).astype(center.dtype)
     return x - alias(center, copy)
+
+
+def stored(mask: Array) -> Array:
+    """A small mask, computed once and not again for each element that it is broadcast to.
+
+    On CPU, fusion sees through barriers but not through a loop, here one that negates twice.
+    """
+
+    def through_loop(mask: Array) -> Array:
+        return lax.fori_loop(0, 2, lambda _, mask: ~mask, mask)
+
+    return lax.platform_dependent(mask, cpu=through_loop, default=lambda mask: mask)

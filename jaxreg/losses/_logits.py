@@ -26,6 +26,5 @@ def masked(where: Array | None, x: Array, fill: float) -> Array:
 
 def peak(logits: Array, where: Array | None) -> Array:
     """Each row's largest logit in at least float32, and 0 for a row with no possible class."""
-    wide = lax.stop_gradient(logits).astype(checks.wide_dtype(logits.dtype))
-    largest = masked(where, wide, -jnp.inf).max(-1, keepdims=True)
-    return jnp.where(largest == -jnp.inf, 0, largest)
+    largest = masked(where, lax.stop_gradient(logits), -jnp.inf).max(-1, keepdims=True)
+    return jnp.where(largest == -jnp.inf, 0, largest).astype(checks.wide_dtype(logits.dtype))

@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg._core.passes import centered
+from jaxreg._core.passes import alias, centered
 from jaxreg.losses._logits import check_logits, masked, peak
 
 
@@ -44,16 +44,19 @@ def _pick(x: Array, labels: Array) -> Array:
     return take(x + jnp.zeros_like(labels, x.dtype), labels)
 
 
+def _odds(logits: Array, largest: Array, where: Array | None, copy: int) -> Array:
+    return jnp.exp(masked(where, centered(logits, largest, copy), -jnp.inf))
+
+
 def _terms(logits: Array, target: _Target) -> tuple[Array, ...]:
     """The peak, the log-normalizer, and `-log p` summed with the labels and over all classes."""
     labels, where = target.labels, target.where
     largest = peak(logits, where)
-    total = masked(where, jnp.exp(masked(where, centered(logits, largest, 1), 0)), 0).sum(
-        -1, keepdims=True
-    )
+    total = _odds(logits, largest, where, 1).sum(-1, keepdims=True)
     normalizer = jnp.log(jnp.where(total == 0, 1, total))
-    everywhere = _classes(logits, where) * normalizer
-    everywhere -= masked(where, centered(logits, largest, 2), 0).sum(-1, keepdims=True)
+    summed = masked(where, alias(logits, 2).astype(largest.dtype), 0).sum(-1, keepdims=True)
+    classes = _classes(logits, where)
+    everywhere = classes * normalizer + (classes * largest - summed)
     if target.is_soft:
         labelled = _times(labels, normalizer - centered(logits, largest, 4)).sum(-1, keepdims=True)
     else:
@@ -90,9 +93,6 @@ def _loss_jvp(
     def moves(tangent: Array) -> bool:
         return not isinstance(tangent, jax.custom_derivatives.SymbolicZero)
 
-    def log_p() -> Array:
-        return masked(where, centered(logits, largest, 3) - normalizer, 0)
-
     def finite(x: Array) -> Array:
         return jnp.where(jnp.isfinite(x), x, 0)
 
@@ -106,14 +106,17 @@ def _loss_jvp(
             )
             labels, mass = (classes == target.labels).astype(loss.dtype), 1
         mass = target.on * mass + target.off * _classes(logits, where)
-        gradient = mass * jnp.exp(log_p()) - (target.on * labels + target.off)
+        # The sum's exponentials can wait in the gradient's own buffer, unless that is narrower.
+        odds = _odds(logits, largest, where, 1 if logits.dtype == loss.dtype else 3)
+        gradient = odds * (mass * jnp.exp(-normalizer)) - (target.on * labels + target.off)
         gradient = masked(target.counts, masked(where, gradient, 0), 0)
         tangent += (gradient * dlogits.astype(loss.dtype)).sum(-1, keepdims=True)
     for weight, term in ((dtarget.on, labelled), (dtarget.off, everywhere)):
         if moves(weight):
             tangent += weight * finite(masked(target.counts, term, 0))
     if target.is_soft and moves(dtarget.labels):
-        tangent -= target.on * (finite(log_p()) * dtarget.labels).sum(-1, keepdims=True)
+        log_p = masked(where, centered(logits, largest, 5) - normalizer, 0)
+        tangent -= target.on * (finite(log_p) * dtarget.labels).sum(-1, keepdims=True)
     return loss, tangent
 
 

@@ -14,7 +14,7 @@ _SATURATION = -1.7580993408473766  # The limit of SELU toward minus infinity.
 
 @kernel("axis_name")
 def _drop(key: Array, x: Array, rate: Array, *, axis_name: AxisName) -> Array:
-    keep = bits.keep(bits.words(key, x, (), axis_name), rate)
+    keep = bits.keep_like(key, x, rate, (), axis_name)
     rate = widen(rate, x.dtype)
     factor = jnp.sqrt(gain(rate, x.dtype) / (1 + rate * _SATURATION**2))
     dropped = jnp.where(keep, x.astype(rate.dtype), _SATURATION)

@@ -76,7 +76,7 @@ def _attend(
     weights = (unnormalized * factor).astype(dtype) if with_weights else None
     if key is not None:
         shared = range(logits.ndim - 2) if broadcast_dropout else ()
-        keep = bits.keep(bits.words(key, logits, shared, axis_name), rate)
+        keep = bits.keep_like(key, logits, rate, shared, axis_name)
         unnormalized, factor = jnp.where(keep, unnormalized, 0), factor * gain(rate, wide)
     output = mix("...hqk,...khd->...qhd", unnormalized.astype(dtype), value).astype(wide)
     return (output * jnp.swapaxes(factor, -2, -3)).astype(dtype), weights

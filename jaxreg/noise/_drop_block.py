@@ -47,17 +47,18 @@ def _drop(
 ) -> Array:
     sizes = x.shape[1:-1]
     places = x[:, *(slice(size - side + 1) for size, side in zip(sizes, block, strict=True))]
-    keep = bits.keep(bits.words(key, places, (), axis_name), _seed_rate(rate, sizes, block))
+    keep = bits.keep_like(key, places, _seed_rate(rate, sizes, block), (), axis_name)
+    dropped = (~keep).astype(np.uint8)
     for axis, side in enumerate(block, start=1):
-        keep = _spread(keep, axis, side)
-    return scale_kept(keep, x, gain(rate, x.dtype))
+        dropped = _spread(dropped, axis, side)
+    return scale_kept(dropped == 0, x, gain(rate, x.dtype))
 
 
-def _spread(keep: Array, axis: int, side: int) -> Array:
-    """Extends each False over `side` places along an axis, which grows by `side - 1`."""
-    window = [side if i == axis else 1 for i in range(keep.ndim)]
+def _spread(seeds: Array, axis: int, side: int) -> Array:
+    """Extends each 1 over `side` places along an axis, which grows by `side - 1`."""
+    window = [side if i == axis else 1 for i in range(seeds.ndim)]
     padding = [(n - 1, n - 1) for n in window]
-    return lax.reduce_window(keep, True, lax.bitwise_and, window, [1] * keep.ndim, padding)
+    return lax.reduce_window(seeds, np.uint8(0), lax.max, window, [1] * seeds.ndim, padding)
 
 
 @jax.named_scope("drop_block")

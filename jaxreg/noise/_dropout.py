@@ -22,7 +22,7 @@ def _drop(
     axis_name: AxisName,
     inverted: bool = True,
 ) -> Array:
-    keep = bits.keep(bits.words(key, x, shared, axis_name), rate)
+    keep = bits.keep_like(key, x, rate, shared, axis_name)
     return scale_kept(keep, x, gain(rate, x.dtype) if inverted else 1.0)
 
 

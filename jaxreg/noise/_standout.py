@@ -34,7 +34,7 @@ def _sample(
     axis_name: AxisName,
 ) -> Array:
     rate = jax.nn.sigmoid(-_score(x, logits, alpha, beta))
-    y = jnp.where(bits.keep(bits.words(key, x, (), axis_name), rate), x, 0)
+    y = jnp.where(bits.keep_like(key, x, rate, (), axis_name), x, 0)
     if not straight_through:
         return y
     return y + scale_kept(jnp.isfinite(x), lax.stop_gradient(x), lax.stop_gradient(rate) - rate)
