@@ -17,6 +17,14 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)  # pyright: ignore[reportAttributeAccessIssue]
 
 
+def _known(value: Any) -> np.ndarray:
+    """The values on this host, flattened: an array may also have shards on others."""
+    parts = (
+        [shard.data for shard in value.addressable_shards] if isinstance(value, Array) else [value]
+    )
+    return np.concatenate([np.ravel(np.asarray(part)) for part in parts])
+
+
 def show(value: Any) -> str:
     """The value as an error message quotes it: arrays by their dtype and shape."""
     if isinstance(value, jax.Array | np.ndarray) and (value.ndim or is_traced(value)):
@@ -100,7 +108,7 @@ def number(
         )
     if is_traced(value):
         return
-    values = np.asarray(values).astype(np.float64)
+    values = _known(values).astype(np.float64)
     good = np.isfinite(values) & (values > low if above else values >= low) & (values <= high)
     if not good.all():
         opening = "(" if above or low == -math.inf else "["
@@ -179,13 +187,19 @@ def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Arra
             f"{name} must hold integers, got {show(result)}. Convert it with {name}.astype(int)."
         )
     if not any(map(is_traced, jax.tree.leaves(value))):
-        # An array that spans several hosts can be read only where it is local.
-        parts = [s.data for s in value.addressable_shards] if isinstance(value, Array) else [value]
-        for known in map(np.asarray, parts):
-            bad = ((known < 0) | (known >= size)) & (known != ignore)
-            if bad.any():
-                raise ValueError(
-                    f"{name} must be in [0, {size - 1}], got {known[bad][0]}. Count from 0, and "
-                    "mask or ignore padding."
-                )
+        known = _known(value)
+        bad = ((known < 0) | (known >= size)) & (known != ignore)
+        if bad.any():
+            raise ValueError(
+                f"{name} must be in [0, {size - 1}], got {known[bad][0]}. Count from 0, and mask "
+                "or ignore padding."
+            )
     return result.astype(np.int32)
+
+
+def mask(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """A boolean array at the rank of `shape`. An additive mask, if known, is refused."""
+    result = broadcastable(name, value, shape)
+    if result.dtype != bool and not is_traced(value):
+        number(name, value, 0, 1, scalar=False)
+    return result.astype(bool)

@@ -16,7 +16,7 @@ def check_logits(logits: ArrayLike, where: ArrayLike | None) -> tuple[Array, Arr
         )
     if where is None:
         return logits, None
-    return logits, checks.broadcastable("where", where, logits.shape).astype(bool)
+    return logits, checks.mask("where", where, logits.shape)
 
 
 def masked(where: Array | None, x: Array, fill: float) -> Array:

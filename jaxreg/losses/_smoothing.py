@@ -212,4 +212,6 @@ def smoothed_cross_entropy(
         )
     else:
         given = given.astype(checks.wide_dtype(given.dtype))
+        # Logits in the place of labels would show here. The slack is for rounding.
+        checks.number("labels", given, 0, 1.01, scalar=False)
     return _smoothed(logits, given, smoothing, where, spread=spread, ignore_index=ignore_index)

@@ -105,7 +105,7 @@ def _attention(
     if bias is not None:
         bias = checks.broadcastable("bias", checks.floats("bias", bias), shape)
     if mask is not None:
-        mask = checks.broadcastable("mask", mask, shape).astype(bool)
+        mask = checks.mask("mask", mask, shape)
     key = None if is_off(rate, deterministic) else checks.key(key)
     if checks.is_traced(deterministic):
         rate = jnp.where(deterministic, 0, rate)

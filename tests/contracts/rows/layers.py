@@ -187,7 +187,10 @@ ROWS = [
         **STANDOUT,
     ),
     noise(
-        "linen.DropConnect", linen_applied(lambda x, r: L.DropConnect(dense(x), r)), 5.8645, **BY_ROWS
+        "linen.DropConnect",
+        linen_applied(lambda x, r: L.DropConnect(dense(x), r)),
+        5.8645,
+        **BY_ROWS,
     ),
     noise(
         "nnx.DropConnect",

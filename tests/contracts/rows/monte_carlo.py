@@ -14,7 +14,12 @@ def summary():
 
 
 ROWS = [
-    Row("ensemble.monte_carlo", lambda *args: sample(*args).swapaxes(0, 1), knob=0.3, golden=-13.0612),
+    Row(
+        "ensemble.monte_carlo",
+        lambda *args: sample(*args).swapaxes(0, 1),
+        knob=0.3,
+        golden=-13.0612,
+    ),
     Row(
         "ensemble.monte_carlo[summary]",
         lambda *args: sample(*args, summarize="logits"),
