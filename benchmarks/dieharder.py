@@ -23,7 +23,9 @@ KEYS = 1024
 def one_key(chunk):
     """The words of one huge array, in order."""
     block, within = jnp.divmod(chunk, 2**32 // CHUNK)
-    return bits.words_at(jax.random.key(0), within * CHUNK + jnp.arange(CHUNK, dtype="uint32"), block)
+    return bits.words_at(
+        jax.random.key(0), within * CHUNK + jnp.arange(CHUNK, dtype="uint32"), block
+    )
 
 
 @jax.jit

@@ -23,7 +23,18 @@ _BLOCK = 2**32
 # masks correlate by 0.003 at the lag 2**31 + 2**14.
 _ROUNDS = ((17, 0xED5AD4BB), (19, 0xAC4C1B51), (15, 0x31848BAB))
 # A minimax fit of ndtri(1 - p) / (1 - 2p) in sqrt(0.5 - log(4p(1 - p))), highest power first.
-_QUANTILE = (-0.000208707515, 0.00522182287, -0.0554817117, 0.324509831, -1.13132079, 2.38489326, -3.0305446, 2.63812491, -0.982222869, 1.26809535)
+_QUANTILE = (
+    -0.000208707515,
+    0.00522182287,
+    -0.0554817117,
+    0.324509831,
+    -1.13132079,
+    2.38489326,
+    -3.0305446,
+    2.63812491,
+    -0.982222869,
+    1.26809535,
+)
 
 
 def _round_keys(key: Array, block: Array) -> list[Array]:
@@ -40,7 +51,9 @@ def _round_keys(key: Array, block: Array) -> list[Array]:
     for _ in range(block.ndim + 1):
         expand = jax.vmap(expand)
     # Counting down keeps clear of the small integers that callers fold in.
-    counters = ~(2 * block[..., None] + lax.broadcasted_iota(np.uint32, (1,) * block.ndim + (2,), block.ndim))
+    counters = ~(
+        2 * block[..., None] + lax.broadcasted_iota(np.uint32, (1,) * block.ndim + (2,), block.ndim)
+    )
     expanded = expand(counters)
     return [expanded[..., 0, 0], expanded[..., 0, 1], expanded[..., 1, 0]]
 
@@ -56,7 +69,9 @@ def words_at(key: Array, index: Array, block: ArrayLike = 0) -> Array:
     return state + first
 
 
-def words(key: Array, like: Array, shared: Collection[int] = (), axis_name: AxisName = None) -> Array:
+def words(
+    key: Array, like: Array, shared: Collection[int] = (), axis_name: AxisName = None
+) -> Array:
     """A uniform uint32 for each element of `like`, of size 1 along the `shared` axes."""
     sharding = jax.typeof(like).sharding
     manual = tuple(axis_name) if isinstance(axis_name, PartitionSpec) else (axis_name,)
@@ -80,7 +95,9 @@ def words(key: Array, like: Array, shared: Collection[int] = (), axis_name: Axis
                 "smaller than 2**48. Reshape or split it."
             )
         along = [i == axis for i in range(len(shape))]
-        spec = PartitionSpec(*(s if a else None for s, a in zip(sharding.spec, along, strict=False)))
+        spec = PartitionSpec(
+            *(s if a else None for s, a in zip(sharding.spec, along, strict=False))
+        )
         position = lax.broadcasted_iota(
             np.uint32,
             [shape[axis] if a else 1 for a in along],

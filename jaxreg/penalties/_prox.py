@@ -2,7 +2,8 @@
 
 It minimises `sum (x - v)^2 / (2 * step) + pieces(x)` over `x`. Squares merge with the first term,
 the absolute value then shrinks each element, and the group norm then shrinks each group. In that
-order the result is exact, for one step size or for one to each element.
+order the result is exact, for one step size or for one for each element. Only the last part then
+lacks a closed form.
 """
 
 from collections.abc import Sequence
@@ -62,24 +63,17 @@ def _shrink_groups_unevenly(
 ) -> Array:
     """Solves `x = v * r / (r + threshold)`, where `r` is the norm of the group of `x`.
 
-    A group is 0 exactly when `|v / threshold| <= 1`. Otherwise `r` is the root of the concave,
-    increasing and nearly linear `1 / |v / (r + threshold)| - 1`. Newton's method starts at the norm
-    before the step, so it is exact at a fixed point of the optimizer and creates no other.
+    `r` is the root of the concave, increasing and nearly linear `1 / |v / (r + threshold)| - 1`, or
+    0 if that has no positive root. One Newton step from the norm of `start` finds it to second
+    order in the optimizer's step. So it is exact at the optimizer's fixed points, and by concavity
+    adds no others and gives exactly 0 to every group that should have it.
     """
-
-    def total(terms: Array) -> Array:
-        return terms.sum(axes, keepdims=True)
-
-    size = jnp.abs(v)
-    # No element loses more than its threshold. This bound keeps every ratio below within [0, 1].
-    lowest = norm(jnp.maximum(size - threshold, 0), axes)
-    r = jnp.maximum(norm(start, axes), lowest)
-    for _ in range(2):
-        inverse = 1 / jnp.maximum(r + threshold, 1e-18)
-        ratios = squared(size * inverse)
-        length, slope = total(ratios), total(ratios * inverse)
-        flat = slope == 0
-        change = length * (jnp.sqrt(jnp.where(flat, 1, length)) - 1) / jnp.where(flat, 1, slope)
-        r = jnp.where(flat, lowest, jnp.maximum(r + change, lowest))
-    # Newton's iterates never pass the root from below, so those of a dead group are clamped to 0.
+    r, size = norm(start, axes), jnp.abs(v)
+    # The floor keeps the sums below from overflowing when a group starts at 0.
+    inverse = 1 / jnp.maximum(r + threshold, 1e-6 * size + 1e-18)
+    ratios = squared(size * inverse)
+    length, slope = (terms.sum(axes, keepdims=True) for terms in (ratios, ratios * inverse))
+    empty = slope == 0
+    change = length / jnp.where(empty, 1, slope) * (jnp.sqrt(jnp.where(empty, 1, length)) - 1)
+    r = jnp.maximum(r + change, 0)
     return v * jnp.where(threshold == 0, 1, r / jnp.maximum(r + threshold, 1e-18))

@@ -88,18 +88,16 @@ def first_adam_step(w, g, rate, strength):
 
 
 @given(st.integers(0, 1000), st.sampled_from([0.01, 1.0, 30.0]))
-def test_an_adam_step_on_a_group_is_its_proximal_map(seed, strength):
+def test_an_adam_step_on_a_group_is_its_proximal_map_to_second_order(seed, strength):
     rng = np.random.default_rng(seed)
     w, g = rng.normal(size=8), rng.normal(size=8) * 10 ** rng.uniform(-1, 1, 8)
     v, threshold = w - 0.01 * np.sign(g), 0.01 * strength / np.abs(g)
     excess = lambda r: np.linalg.norm(v / (r + threshold)) - 1  # noqa: E731
     r = scipy.optimize.brentq(excess, 0, 100) if excess(0) > 0 else 0
+    expected = v * r / (r + threshold)
+    moved = np.linalg.norm(w - expected)
     actual = first_adam_step(w, g, 0.01, strength)
-    np.testing.assert_allclose(
-        actual,
-        v * r / (r + threshold),
-        atol=1e-3 * np.abs(v - v * r / (r + threshold)).max() + 1e-6,
-    )
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=0.05 * moved**2 * (r > 0) + 1e-6)
 
 
 def test_groups_without_weights_gradients_or_rate_stay_finite():

@@ -1,0 +1,90 @@
+"""Optimizer steps and stopping updates, with their state donated as in a training loop."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+import jaxreg
+from benchmarks.harness import Entry, Race, close
+from jaxreg import optim, select
+
+SIZES = {"500 leaves, 1M values": (250, 64), "16 leaves, 8M values": (8, 1024)}
+
+
+def network(layers, width, seed=0):
+    rng = np.random.default_rng(seed)
+    shapes = {"kernel": (width, width), "bias": (width,)}
+    return {
+        f"layer_{index}": {
+            name: jnp.asarray(rng.standard_normal(shape, np.float32))
+            for name, shape in shapes.items()
+        }
+        for index in range(layers)
+    }
+
+
+def training_step(tx, size):
+    def step(params, state, grads):
+        updates, state = tx.update(grads, state, params)
+        return optax.apply_updates(params, updates), state
+
+    params = network(*size)
+    return Entry(step, params, tx.init(params), network(*size, seed=1), donate=(0, 1))
+
+
+def same_parameters(tolerance):
+    return lambda result, reference: close(tolerance)(result[0], reference[0])
+
+
+def decay():
+    for work, size in SIZES.items():
+        mask = select.mask(select.weights, network(*size))
+        ours, theirs = (
+            training_step(optax.chain(tx, optax.sgd(1e-3, 0.9)), size)
+            for tx in (optim.add_penalty(jaxreg.l2(0.1)), optax.add_decayed_weights(0.1, mask))
+        )
+        peers = {"add_decayed_weights": theirs}
+        yield Race(work, {"add_penalty": ours}, peers, same_parameters(1e-6), seconds_each=1)
+
+
+def proximal():
+    penalties = {
+        "l1": jaxreg.l1,
+        "elastic_net": jaxreg.elastic_net,
+        "group_lasso": jaxreg.group_lasso,
+    }
+    for work, size in SIZES.items():
+        for name, penalty in penalties.items():
+            ours = training_step(optim.proximal_adam(1e-4, penalty(1e-6)), size)
+            theirs = training_step(optax.adamw(1e-4), size)
+            agree = same_parameters(1e-3)
+            yield Race(f"{name}, {work}", {"proximal_adam": ours}, {"adamw": theirs}, agree)
+
+
+def stopping():
+    stopper = jaxreg.early_stopping(10**9)
+    for work, size in SIZES.items():
+        params = network(*size)
+        for outcome, change in {"improves": -1.0, "does not improve": 1.0}.items():
+
+            def update(state, params, change):
+                return (stopper.update(state, state.best_metric + change, params),)
+
+            def state(params=params):
+                return stopper.update(stopper.init(params), 0.0, params)
+
+            arguments = params, jnp.float32(change)
+            ours = {
+                "donated": Entry(update, state(), *arguments, donate=(0,)),
+                "not donated": Entry(update, state(), *arguments),
+            }
+            floor = Entry(lambda params: jax.tree.map(jnp.copy, params), params)
+            yield Race(f"{outcome}, {work}", ours, {}, agree=same_snapshot, floor=floor)
+
+
+def same_snapshot(result, reference):
+    close(0)(result[0].best_params, reference[0].best_params)
+
+
+TABLES = {"decay": decay, "proximal": proximal, "stopping": stopping}
