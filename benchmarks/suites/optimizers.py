@@ -87,4 +87,23 @@ def same_snapshot(result, reference):
     close(0)(result[0].best_params, reference[0].best_params)
 
 
-TABLES = {"decay": decay, "proximal": proximal, "stopping": stopping}
+def in_a_loss():
+    by_hand = {
+        "l1": lambda w: jnp.abs(w).sum(),
+        "l2": lambda w: (w**2).sum() / 2,
+        "group_lasso": lambda w: optax.safe_norm(w, 0.0, axis=0).sum(),
+    }
+    for work, size in SIZES.items():
+        params = network(*size)
+        for name, f in by_hand.items():
+
+            def theirs(params, f=f):
+                return 0.1 * sum(f(layer["kernel"]) for layer in params.values())
+
+            ours, peer = (
+                Entry(jax.value_and_grad(g), params) for g in (getattr(jaxreg, name)(0.1), theirs)
+            )
+            yield Race(f"{name}, {work}", {"jaxreg": ours}, {"by hand": peer}, close(1e-4))
+
+
+TABLES = {"decay": decay, "proximal": proximal, "loss": in_a_loss, "stopping": stopping}

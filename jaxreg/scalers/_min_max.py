@@ -22,19 +22,19 @@ class MinMax(NamedTuple):
 
     def transform(self, x: ArrayLike) -> Array:
         """`low + (high - low) * (x - minimum) / span`. New data is not clipped."""
-
-        def forward(x: Array) -> Array:
-            return self.low + (self.high - self.low) * ((x - self.minimum) / self.span)
-
-        return _sample.apply("x", x, self.minimum, forward)
+        return _sample.apply(_forward, self, "x", x, self.minimum)
 
     def inverse(self, y: ArrayLike) -> Array:
         """The `x` that `transform` maps to `y`."""
+        return _sample.apply(_backward, self, "y", y, self.minimum)
 
-        def backward(y: Array) -> Array:
-            return self.minimum + self.span * ((y - self.low) / (self.high - self.low))
 
-        return _sample.apply("y", y, self.minimum, backward)
+def _forward(scaler: MinMax, x: Array) -> Array:
+    return scaler.low + (scaler.high - scaler.low) * ((x - scaler.minimum) / scaler.span)
+
+
+def _backward(scaler: MinMax, y: Array) -> Array:
+    return scaler.minimum + scaler.span * ((y - scaler.low) / (scaler.high - scaler.low))
 
 
 @jax.named_scope("fit_min_max")
@@ -56,7 +56,10 @@ def fit_min_max(
     low, high = feature_range
     checks.number("feature_range[0]", low)
     checks.number("feature_range[1] - feature_range[0]", high - low, 0, above=True)
-    sample = _sample.read(x, weights, axis, skip_nan=True)
+    return _sample.fit(_statistics, x, weights, axis, float(low), float(high))
+
+
+def _statistics(sample: _sample.Sample, low: float, high: float) -> MinMax:
     least, greatest = map(sample.drop_leading, sample.extremes())
     span = jnp.where(least == greatest, 1, greatest - least)
     return MinMax(least, span, jnp.asarray(low, span.dtype), jnp.asarray(high, span.dtype))

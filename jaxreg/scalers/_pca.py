@@ -30,19 +30,19 @@ class PCA(NamedTuple):
 
     def transform(self, x: ArrayLike) -> Array:
         """`(x - mean) @ components.T / scale`."""
-
-        def project(x: Array) -> Array:
-            return jnp.matmul(x - self.mean, self.components.T, precision="highest") / self.scale
-
-        return _sample.apply("x", x, self.mean, project)
+        return _sample.apply(_forward, self, "x", x, self.mean)
 
     def inverse(self, y: ArrayLike) -> Array:
         """The point of the components' span that `transform` maps to `y`."""
+        return _sample.apply(_backward, self, "y", y, self.scale)
 
-        def rebuild(y: Array) -> Array:
-            return jnp.matmul(y * self.scale, self.components, precision="highest") + self.mean
 
-        return _sample.apply("y", y, self.scale, rebuild)
+def _forward(pca: PCA, x: Array) -> Array:
+    return jnp.matmul(x - pca.mean, pca.components.T, precision="highest") / pca.scale
+
+
+def _backward(pca: PCA, y: Array) -> Array:
+    return jnp.matmul(y * pca.scale, pca.components, precision="highest") + pca.mean
 
 
 @jax.named_scope("fit_pca")
@@ -60,17 +60,21 @@ def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: b
     >>> print(pca.components.round(3), pca.transform([[6.0, 8.0]]).round(3))
     [[0.6 0.8]] [[5.]]
     """
-    sample = _sample.read(x, weights, 0, skip_nan=False)
+    options = checks.integer("n", n), bool(whiten)
+    return _sample.fit(_statistics, x, weights, 0, *options, skip_nan=False)
+
+
+def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
     shape = sample.values.shape
     if len(shape) != 2:
         raise ValueError(
             f"x must have shape [rows, features], got {shape}. Flatten it: x.reshape(len(x), -1)."
         )
-    if (n := checks.integer("n", n)) > min(shape):
+    if n > min(shape):
         raise ValueError(f"n must be at most {min(shape)} for x of shape {shape}, got {n}.")
 
     mean = sample.centre()
-    shares = sample.weights[:, :1] / sample.weights[:, :1].sum()
+    shares = sample.weights / sample.weights.sum()
     centred = (sample.values - mean) * jnp.sqrt(shares)
     if any((sharding := jax.typeof(centred).sharding).spec):
         # JAX factorizes only a matrix that is whole on each device.
@@ -90,5 +94,5 @@ def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: b
         components * jnp.sign(largest),
         variances[:n],
         variances[:n] / jnp.where(total > 0, total, 1),
-        jnp.sqrt(jnp.where(varies & checks.flag("whiten", whiten), variances[:n], 1)),
+        jnp.sqrt(jnp.where(varies & whiten, variances[:n], 1)),
     )

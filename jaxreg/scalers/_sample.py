@@ -1,7 +1,8 @@
 """Weighted rows as the scalers read them, and the statistics that they share."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core import checks
+
+Scaler = TypeVar("Scaler")
 
 
 def as_floats(name: str, value: Any) -> Array:
@@ -50,34 +53,59 @@ class Sample(NamedTuple):
         return statistic.reshape(statistic.shape[leading:])
 
 
-def read(x: Any, weights: Any, axis: int | Sequence[int], *, skip_nan: bool) -> Sample:
-    """Checks the arguments of a `fit_` function."""
+def fit(
+    statistics: Callable[..., Scaler],
+    x: Any,
+    weights: Any,
+    axis: int | Sequence[int],
+    *options: Any,
+    skip_nan: bool = True,
+) -> Scaler:
+    """Checks the arguments of a `fit_` function, and compiles `statistics(sample, *options)`."""
     x = as_floats("x", x)
     if not x.ndim or not x.size:
         raise ValueError(f"x must have at least one row and feature, got shape {x.shape}.")
-    x = x.astype(checks.wide_dtype(x.dtype))
     axes = checks.axes("axis", axis, x.ndim)
     if 0 not in axes:
         raise ValueError(f"axis must include 0, the rows, got {axis}. It names the axes to pool.")
-    weights = jnp.ones(len(x), x.dtype) if weights is None else as_floats("weights", weights)
-    if weights.shape != x.shape[:1]:
-        raise ValueError(f"weights must have shape {x.shape[:1]}, one a row, got {weights.shape}.")
-    checks.number("weights", weights, 0, scalar=False)
-    if not checks.is_traced(empty := ~weights.any()) and empty:
-        raise ValueError("weights are all 0. Give at least one row a positive weight.")
+    if weights is not None:
+        weights = as_floats("weights", weights)
+        if weights.shape != (len(x),):
+            raise ValueError(
+                f"weights must have shape ({len(x)},), one a row, got {weights.shape}."
+            )
+        checks.number("weights", weights, 0, scalar=False)
+        if not checks.is_traced(weights) and not np.any(np.asarray(weights)):
+            raise ValueError("weights are all 0. Give at least one row a positive weight.")
 
-    weights = weights.astype(x.dtype).reshape(-1, *(1,) * (x.ndim - 1))
-    used = (weights > 0) & ~(jnp.isnan(x) & skip_nan)
-    values = jnp.where(used, x, 0)
-    if not checks.is_traced(finite := jnp.isfinite(values).all()) and not finite:
+    scaler = _fit(statistics, axes, skip_nan, options, x, weights)
+    if not all(checks.is_traced(a) or np.isfinite(a).all() for a in jax.tree.leaves(scaler)):
         raise ValueError(
-            f"x holds {'inf' if skip_nan else 'inf or NaN'}, or a value too large for {x.dtype}. "
+            f"x holds {'inf' if skip_nan else 'inf or NaN'}, or a value too large for its dtype. "
             "Replace it, or give its row weight 0."
         )
-    return Sample(values, jnp.where(used, weights, 0), axes)
+    return scaler
 
 
-def apply(name: str, value: Any, features: Array, f: Callable[[Array], Array]) -> Array:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _fit(
+    statistics: Callable[..., Any],
+    axes: tuple[int, ...],
+    skip_nan: bool,
+    options: tuple[Any, ...],
+    x: Array,
+    weights: Array | None,
+) -> Any:
+    x = x.astype(checks.wide_dtype(x.dtype))
+    weights = jnp.ones(len(x), x.dtype) if weights is None else weights.astype(x.dtype)
+    weights = weights.reshape(-1, *(1,) * (x.ndim - 1))
+    used = (weights > 0) & ~jnp.isnan(x) if skip_nan else weights > 0
+    return statistics(Sample(jnp.where(used, x, 0), jnp.where(used, weights, 0), axes), *options)
+
+
+def apply(
+    f: Callable[[Scaler, Array], Array], scaler: Scaler, name: str, value: Any, features: Array
+) -> Array:
     """`f` of an array that ends in the shape of `features`, computed wide, in the array's dtype."""
     x = as_floats(name, value)
     trailing = x.shape[max(x.ndim - features.ndim, 0) :]
@@ -90,6 +118,11 @@ def apply(name: str, value: Any, features: Array, f: Callable[[Array], Array]) -
         raise ValueError(
             f"{name} has shape {x.shape}, but the scaler expects it to end in {features.shape}."
         )
+    return _apply(f, scaler, x)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _apply(f: Callable[[Any, Array], Array], scaler: Any, x: Array) -> Array:
     # The statistics are at least float32, and broadcast over any leading axes.
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        return f(x.astype(checks.wide_dtype(x.dtype))).astype(x.dtype)
+        return f(scaler, x.astype(checks.wide_dtype(x.dtype))).astype(x.dtype)

@@ -19,11 +19,19 @@ class ZScore(NamedTuple):
 
     def transform(self, x: ArrayLike) -> Array:
         """`(x - mean) / scale`."""
-        return _sample.apply("x", x, self.mean, lambda x: (x - self.mean) / self.scale)
+        return _sample.apply(_forward, self, "x", x, self.mean)
 
     def inverse(self, y: ArrayLike) -> Array:
         """`y * scale + mean`."""
-        return _sample.apply("y", y, self.mean, lambda y: y * self.scale + self.mean)
+        return _sample.apply(_backward, self, "y", y, self.mean)
+
+
+def _forward(scaler: ZScore, x: Array) -> Array:
+    return (x - scaler.mean) / scaler.scale
+
+
+def _backward(scaler: ZScore, y: Array) -> Array:
+    return y * scaler.scale + scaler.mean
 
 
 @jax.named_scope("fit_z_score")
@@ -41,7 +49,10 @@ def fit_z_score(
     >>> print(jaxreg.fit_z_score([[1.0, 5.0], [3.0, 5.0]]).transform([[4.0, 5.0]]))
     [[2. 0.]]
     """
-    sample = _sample.read(x, weights, axis, skip_nan=True)
+    return _sample.fit(_statistics, x, weights, axis)
+
+
+def _statistics(sample: _sample.Sample) -> ZScore:
     low, high = jax.lax.stop_gradient(sample.extremes())
     constant = low == high
     mean = jnp.where(constant, low, sample.centre())

@@ -70,7 +70,8 @@ def cross_validate(
     """Fits and scores every candidate on every fold, in one compiled program.
 
     `fit` is never shown a held-out row, so nothing that it computes can leak, scalers included. A
-    run has diverged if its score or any number in its model is not finite, and never wins.
+    run has diverged if its score, or an array of the model that `score` reads, is not finite. It
+    never wins.
 
     Args:
         fit: `(candidate, data, weights) -> model`, where `data` holds the training rows and the
@@ -112,9 +113,8 @@ def cross_validate(
     result = _run(fit, score, options, data, candidates, _folds.stack(folds, n), regularization)
     if not checks.is_traced(result.best_index) and int(result.best_index) < 0:
         raise FloatingPointError(
-            "Every candidate diverged on some fold: its score, or a number in the model that fit "
-            "returned, is NaN or inf. Lower the learning rate, check data for NaN, and return only "
-            "what score needs."
+            "Every candidate diverged on some fold: its score, or the model that fit returned, "
+            "holds NaN or inf. Lower the learning rate, and check data for NaN."
         )
     return result
 
@@ -179,8 +179,16 @@ def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
     branch = (side.counts > np.array(side.lengths, np.int32)).sum()
     value = jax.lax.switch(branch, [functools.partial(on_first, length) for length in side.lengths])
     # A model of NaN still has an accuracy, so the score alone does not show divergence.
-    numbers = [value, *(leaf.value for leaf in leaves.flatten(model) if leaf.is_float)]
+    numbers = [value, *_floats_read(score, model, rows)]
     return jnp.where(jnp.stack([jnp.isfinite(x).all() for x in numbers]).all(), value, jnp.nan)
+
+
+def _floats_read(score: Score, model: Any, rows: Any) -> list[Array]:
+    """The model's leaves that `score` reads. Others, such as a padded curve, may well hold NaN."""
+    jaxpr = jax.make_jaxpr(lambda *both: score(*both))(model, rows).jaxpr
+    read = {id(var) for equation in jaxpr.eqns for var in equation.invars}
+    pairs = zip(leaves.flatten(model), jaxpr.invars, strict=False)
+    return [leaf.value for leaf, var in pairs if leaf.is_float and id(var) in read]
 
 
 def _most_regularized(settings: list[Array], close: Array, best: Array, loss: Array) -> Array:

@@ -27,7 +27,7 @@ def k_fold(key: Array | None, n: int, k: int = 5, *, stratify: Any = None) -> li
     Args:
         key: Shuffles the rows. `None` keeps their order, which gives scikit-learn's `KFold`.
         n: The number of rows.
-        k: The number of folds; `n` leaves one out.
+        k: The number of folds; `n` leaves one out. `n * k` may be at most `2**30`.
         stratify: A label for each row. Each label's count then differs by at most 1 between folds.
             Real-valued targets are spread evenly by rank.
 
@@ -41,6 +41,8 @@ def k_fold(key: Array | None, n: int, k: int = 5, *, stratify: Any = None) -> li
     n, k = checks.integer("n", n, 2), checks.integer("k", k, 2)
     if k > n:
         raise ValueError(f"k must be at most the number of rows, {n}, got {k}.")
+    if n * k > 2**30:
+        raise ValueError(f"{k} folds of {n} rows need over 2**30 indices (4 GiB). Use a smaller k.")
     order = np.arange(n, dtype=np.int32) if key is None else jax.random.permutation(key, n)
     if stratify is not None:
         if np.shape(stratify) != (n,):

@@ -84,11 +84,12 @@ def given_scores(table, settings, **options):
 
 
 def identity(candidate, rows, weights):
-    return candidate["scores"], candidate["settings"]
+    return candidate["scores"], jax.tree.leaves(candidate["settings"])[0], jnp.nan
 
 
 def look_up(model, rows):
-    return model[0][rows]
+    """Like an accuracy, it hides NaN in the model's second leaf. It ignores the third."""
+    return model[0][rows] + (model[1] == 99)
 
 
 TABLE = np.array([[2.5, 2.5], [1, 3], [2.9, 2.9], [3.1, 3.1]])

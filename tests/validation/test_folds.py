@@ -45,6 +45,7 @@ def test_traced_labels_give_the_same_folds():
     [
         (lambda: validation.k_fold(10, 5), TypeError, "must be a PRNG key"),
         (lambda: validation.k_fold(None, 3, 5), ValueError, "k must be at most"),
+        (lambda: validation.k_fold(None, 10**6, 10**6), ValueError, "Use a smaller k"),
         (lambda: validation.k_fold(None, 3, 1), ValueError, "k must be at least 2"),
         (lambda: validation.k_fold(None, 3, 2, stratify=np.eye(3)), ValueError, "argmax"),
     ],

@@ -1,0 +1,117 @@
+"""Cross-validation, scalers and bagging, from NumPy data to the result."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from sklearn.datasets import load_diabetes, load_digits
+from sklearn.decomposition import PCA
+from sklearn.ensemble import BaggingRegressor
+from sklearn.linear_model import LassoCV, Ridge
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+import jaxreg
+from benchmarks.harness import Entry, Race, close
+from examples import dropout_sweep, lasso_path
+from jaxreg import ensemble, validation
+
+
+def correlated(rows, features):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, features))
+    x += 0.5 * x[:, ::-1] + 0.5 * rng.normal(size=(rows, 1))
+    w = rng.normal(size=features) * (rng.random(features) < 0.3)
+    return x, x @ w + 5 * rng.normal(size=rows)
+
+
+def lasso():
+    def ours(x, y, fit):
+        folds, alphas = validation.k_fold(None, len(y)), lasso_path.strengths(x, y)
+        return validation.cross_validate(
+            fit, lasso_path.squared_error, (x, y), alphas, folds
+        ).scores
+
+    def cold(x, y):
+        jax.clear_caches()
+        return ours(x, y, lasso_path.fit)
+
+    def theirs(x, y, **options):
+        return LassoCV(cv=5, **options).fit(x, y).mse_path_
+
+    diabetes = load_diabetes(return_X_y=True)
+    for work, data, run in [
+        ("diabetes, 442 x 10", diabetes, None),
+        ("44,200 x 10", correlated(44_200, 10), None),
+        ("4,420 x 100", correlated(4_420, 100), None),
+        ("diabetes, cold", diabetes, cold),
+    ]:
+        run = run or functools.partial(ours, fit=lasso_path.fit)
+        exact = theirs(*data, tol=1e-12, max_iter=100_000)
+        assert np.abs(run(*data) - exact).max() <= np.abs(theirs(*data) - exact).max()
+        entries = [Entry(f, *data, jit=False) for f in (run, theirs)]
+        yield Race(work, {"jaxreg": entries[0]}, {"LassoCV": entries[1]}, close(1e-2), None, 0.5)
+
+
+def sweep():
+    x, y = load_digits(return_X_y=True)
+    x = np.float32(x / 16)
+    folds = validation.k_fold(jax.random.key(1), len(y), 3, stratify=y)[:1]
+    fit = functools.partial(dropout_sweep.fit, steps=500)
+
+    def ours():
+        jax.clear_caches()
+        rates = dropout_sweep.RATES
+        return validation.cross_validate(fit, dropout_sweep.score, (x, y), rates, folds).mean
+
+    def theirs():
+        jax.clear_caches()
+        train, held_out = ((x[rows], y[rows]) for rows in folds[0])
+        weights = np.ones(len(train[1]), np.float32)
+        start = jax.jit(dropout_sweep.start, static_argnums=2)(train[0], weights, 500)
+        run, score = jax.jit(dropout_sweep.train, static_argnums=0), jax.jit(dropout_sweep.score)
+        nets = [dropout_sweep.Net(rate, nn.Dropout) for rate in dropout_sweep.RATES.tolist()]
+        return np.array([np.mean(score(run(net, train, *start), held_out)) for net in nets])
+
+    # The masks differ, so the losses agree only roughly.
+    entries = Entry(ours, jit=False), Entry(theirs, jit=False)
+    yield Race("16 rates, 500 steps", {"jaxreg": entries[0]}, {"Flax": entries[1]}, close(0.15))
+
+
+def scalers():
+    pairs = {
+        "z-score": (jaxreg.fit_z_score, StandardScaler()),
+        "min-max": (jaxreg.fit_min_max, MinMaxScaler()),
+        "PCA, 4 components": (functools.partial(jaxreg.fit_pca, n=4), PCA(4)),
+    }
+    for rows, features in [(500, 10), (50_000, 100)]:
+        x = np.float32(correlated(rows, features)[0] * 0.9 ** np.arange(features))
+        for name, (fit, peer) in pairs.items():
+            ours = Entry(lambda x, fit=fit: fit(x).transform(x), x, jit=False)
+            peers = {"scikit-learn": Entry(peer.fit_transform, x, jit=False)}
+            yield Race(f"{name}, {rows:,} x {features}", {"jaxreg": ours}, peers, close(1e-3))
+
+
+def bagging():
+    def fit(key, x, y):
+        return jnp.linalg.solve(x.T @ x + jnp.eye(x.shape[1]), x.T @ y)
+
+    def predict(w, x):
+        return x @ w
+
+    def ours(x, y):
+        return ensemble.bagging(jax.random.key(0), fit, predict, x, y, 100).oob_predictions
+
+    def theirs(x, y):
+        model = BaggingRegressor(Ridge(fit_intercept=False), 100, oob_score=True, random_state=0)
+        return model.fit(x, y).oob_prediction_
+
+    for rows, features in [(500, 10), (20_000, 50)]:
+        data = [np.float32(array) for array in correlated(rows, features)]
+        entries = [Entry(f, *data, jit=False) for f in (ours, theirs)]
+        work = f"{rows:,} x {features}"
+        yield Race(work, {"jaxreg": entries[0]}, {"scikit-learn": entries[1]}, close(0.2))
+
+
+TABLES = {"lasso": lasso, "sweep": sweep, "scalers": scalers, "bagging": bagging}
