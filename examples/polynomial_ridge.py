@@ -1,6 +1,6 @@
 """A line underfits, a polynomial of degree 15 overfits, and ridge cures it.
 
-The ridge strength is chosen by cross-validation on the 20 training points.
+The ridge strength is chosen by cross-validation on the 30 training points.
 """
 
 import argparse
@@ -41,14 +41,14 @@ def error(w, data):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--output", default="polynomial_ridge.png")
     arguments = parser.parse_args(argv)
 
     rng = np.random.default_rng(arguments.seed)
     train, test = (
         (x, truth(x) + 0.25 * rng.normal(size=len(x)))
-        for x in (np.linspace(-1, 1, 20), np.linspace(-1, 1, 500))
+        for x in (rng.uniform(-1, 1, 30), np.linspace(-1, 1, 500))
     )
     key = jax.random.key(arguments.seed)
     result = validation.cross_validate(
@@ -56,7 +56,7 @@ def main(argv=None):
         error,
         train,
         np.geomspace(1e-9, 1, 40),
-        validation.k_fold(key, 20, 5),
+        validation.k_fold(key, 30, 5),
         train_scores=True,
     )
     models = {

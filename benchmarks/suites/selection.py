@@ -107,11 +107,15 @@ def bagging():
         model = BaggingRegressor(Ridge(fit_intercept=False), 100, oob_score=True, random_state=0)
         return model.fit(x, y).oob_prediction_
 
+    def agree(result, reference):
+        # The resamples differ.
+        assert np.corrcoef(result, reference)[0, 1] > 0.95
+
     for rows, features in [(500, 10), (20_000, 50)]:
         data = [np.float32(array) for array in correlated(rows, features)]
         entries = [Entry(f, *data, jit=False) for f in (ours, theirs)]
         work = f"{rows:,} x {features}"
-        yield Race(work, {"jaxreg": entries[0]}, {"scikit-learn": entries[1]}, close(0.2))
+        yield Race(work, {"jaxreg": entries[0]}, {"scikit-learn": entries[1]}, agree)
 
 
 TABLES = {"lasso": lasso, "sweep": sweep, "scalers": scalers, "bagging": bagging}

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 from jax.sharding import PartitionSpec
 
@@ -13,7 +14,16 @@ def as_rows(name: str, tree: Any) -> tuple[Any, int]:
     """The tree with lists of numbers made into arrays, and its number of rows."""
 
     def convert(leaf: Any) -> Any:
-        return leaf if isinstance(leaf, jax.Array) else checks.array(name, leaf)
+        if isinstance(leaf, jax.Array):
+            return leaf
+        array = checks.array(name, leaf)
+        integers = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "iu"
+        if integers and (leaf != leaf.astype(array.dtype)).any():
+            raise ValueError(
+                f"{name} holds integers that do not fit in {array.dtype}. Renumber them, convert "
+                "them to floats, or turn on jax_enable_x64."
+            )
+        return array
 
     tree = jax.tree.map(convert, tree, is_leaf=_is_list_of_numbers)
     shapes = {leaf.path: leaf.shape for leaf in leaves.flatten(tree)}

@@ -5,6 +5,7 @@ Arrays arrive here in at least float32, and strengths in the matching real dtype
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -21,14 +22,22 @@ def norm(w: Array, axes: tuple[int, ...]) -> Array:
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, total)))
 
 
+@jax.custom_jvp
+def _absolute(w: Array) -> Array:
+    return jnp.abs(w)
+
+
+# JAX differentiates abs to 1 at 0, which would push a weight of 0 away from it.
+_absolute.defjvps(lambda tangent, _, w: tangent * jnp.sign(w))
+
+
 class Absolute(NamedTuple):
     """`strength * sum|w|`."""
 
     strength: Any
 
     def value(self, w: Array) -> Array:
-        # JAX differentiates abs to 1 at 0, which would push a weight of 0 away from it.
-        return self.strength * (norm(w, ()) if jnp.iscomplexobj(w) else w * jnp.sign(w)).sum()
+        return self.strength * (norm(w, ()) if jnp.iscomplexobj(w) else _absolute(w)).sum()
 
     def gradient(self, w: Array) -> Array:
         return jnp.sign(w) * self.strength

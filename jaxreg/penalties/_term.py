@@ -74,7 +74,7 @@ class Term:
     ) -> "Term":
         """A term from a user's arguments, which are checked."""
         selector = selecting.as_selector(select)
-        if callable(strength):
+        if callable(strength) and not hasattr(strength, "terms"):  # A Penalty is no schedule.
             return cls(1.0, reference, kind, selector, axis, strength)
         checks.number("strength", strength, 0)
         return cls(strength, reference, kind, selector, axis, None)

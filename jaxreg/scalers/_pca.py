@@ -79,20 +79,36 @@ def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
     if any((sharding := jax.typeof(centred).sharding).spec):
         # JAX factorizes only a matrix that is whole on each device.
         centred = jax.sharding.reshard(centred, sharding.update(spec=jax.P()))
-    # Not the covariance matrix: it squares the condition number, and loses the small components.
-    factor = jnp.linalg.qr(centred, mode="r") if shape[0] > shape[1] else centred
-    _, singular, axes = jnp.linalg.svd(factor, full_matrices=False)
+    spreads, axes = _decompose(centred, n)
 
     components = axes[:n]
     largest = jnp.take_along_axis(components, jnp.abs(components).argmax(1, keepdims=True), 1)
     unbiased = 1 - (shares**2).sum()
-    variances = singular**2 / jnp.where(unbiased > 0, unbiased, 1)
+    variances = spreads / jnp.where(unbiased > 0, unbiased, 1)
     total = variances.sum()
-    varies = singular[:n] > 8 * jnp.finfo(singular.dtype).eps * singular[0]
+    varies = spreads[:n] > (8 * jnp.finfo(spreads.dtype).eps) ** 2 * spreads[0]
     return PCA(
         mean[0],
         components * jnp.sign(largest),
         variances[:n],
         variances[:n] / jnp.where(total > 0, total, 1),
         jnp.sqrt(jnp.where(varies & whiten, variances[:n], 1)),
+    )
+
+
+def _decompose(centred: Array, n: int) -> tuple[Array, Array]:
+    """The squared singular values in falling order, and the right singular vectors as rows."""
+    tall = centred.shape[0] > centred.shape[1]
+
+    def by_svd() -> tuple[Array, Array]:
+        factor = jnp.linalg.qr(centred, mode="r") if tall else centred
+        _, singular, axes = jnp.linalg.svd(factor, full_matrices=False)
+        return singular**2, axes
+
+    if not tall:
+        return by_svd()
+    # The covariance matrix is several times faster, but its rounding swamps the small components.
+    values, vectors = jnp.linalg.eigh(jnp.matmul(centred.T, centred, precision="highest"))
+    return jax.lax.cond(
+        values[-n] > 1e-3 * values[-1], lambda: (values[::-1], vectors.T[::-1]), by_svd
     )

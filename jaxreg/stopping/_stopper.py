@@ -181,9 +181,9 @@ class Stopper:
 def _update(
     stopper: Stopper, state: StoppingState, metric: Any, params: Any, train_metric: Any
 ) -> StoppingState:
-    _check_same_layout(params, state.best_params)
     sign, dtype = stopper._sign, state.best_metric.dtype
     loss = sign * _scalar("metric", metric, dtype)
+    _check_same_layout(params, state.best_params)
     train_loss = (
         None if train_metric is None else sign * _scalar("train_metric", train_metric, dtype)
     )
@@ -222,7 +222,12 @@ def _choose(condition: Array, new: Any, old: Any) -> Any:
 
 
 def _scalar(name: str, value: Any, dtype: Any) -> Array:
-    if jnp.shape(value):
+    if not isinstance(value, jax.Array):
+        raise TypeError(
+            f"{name} must be a number, got a {type(value).__name__}. The order is update(state, "
+            "metric, params)."
+        )
+    if value.shape:
         raise ValueError(
             f"{name} must be one number, got {checks.show(value)}. Reduce it, as in {name}.mean()."
         )

@@ -1,6 +1,7 @@
 """Cross-validation as one compiled program."""
 
 import functools
+import numbers
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -166,9 +167,13 @@ def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
     """The score without the padding, so that any metric is exact, or NaN if the run diverged."""
 
     def on_first(length: int) -> Array:
-        values = checks.array(
-            "What score returns", score(model, jax.tree.map(lambda x: x[:length], rows))
-        )
+        values = score(model, jax.tree.map(lambda x: x[:length], rows))
+        if not isinstance(values, jax.Array | np.ndarray | numbers.Real):
+            raise TypeError(
+                f"score must return one number or array, got a {type(values).__name__}. For more "
+                "metrics, pass keep_models=True and score result.models."
+            )
+        values = jnp.asarray(values)
         if length > 1 and values.shape == (length, length):
             raise ValueError(
                 f"score returned shape {values.shape} for {length} rows, which suggests that a "
@@ -179,8 +184,8 @@ def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
     branch = (side.counts > np.array(side.lengths, np.int32)).sum()
     value = jax.lax.switch(branch, [functools.partial(on_first, length) for length in side.lengths])
     # A model of NaN still has an accuracy, so the score alone does not show divergence.
-    numbers = [value, *_floats_read(score, model, rows)]
-    return jnp.where(jnp.stack([jnp.isfinite(x).all() for x in numbers]).all(), value, jnp.nan)
+    arrays = [value, *_floats_read(score, model, rows)]
+    return jnp.where(jnp.stack([jnp.isfinite(x).all() for x in arrays]).all(), value, jnp.nan)
 
 
 def _floats_read(score: Score, model: Any, rows: Any) -> list[Array]:

@@ -75,6 +75,8 @@ def diagnose(
         checks.number("target", target)
     sign = 1 if mode == "min" else -1
     train, validation = (sign * curve for curve in as_curves(train, validation))
+    if np.isnan(train).all() and np.isfinite(validation).any():
+        raise ValueError("train is all NaN, but validation is not. Record the training metric too.")
     verdict, criterion = _judge(
         train, validation, None if target is None else sign * target, tolerance
     )
@@ -109,7 +111,7 @@ def _judge(
 ) -> tuple[Verdict, str]:
     finite = np.isfinite(train) & np.isfinite(validation)
     if not finite[-1]:
-        return "diverged", "a curve ends in NaN or inf."
+        return "diverged", "a curve ends in NaN or inf. If that is padding, trim it first."
     first = train[finite][0]
     train, validation = _smooth(train[finite]), _smooth(validation[finite])
     best, quarter = validation.argmin(), max(1, len(train) // 4)
@@ -119,7 +121,9 @@ def _judge(
     progress, rise = first - train[-1], validation[-1] - validation[best]
     gap = validation[-1] - train[-1]
     if -progress > margin:
-        return "diverged", f"training ends {-progress:.3g} worse than it began {stated}."
+        return "diverged", (
+            f"training ends {-progress:.3g} worse than it began {stated}. If not, check mode."
+        )
     if rise > margin and train[-1] <= train[best]:
         return "overfitting", (
             f"validation worsened by {rise:.3g} after its best and training did not {stated}."

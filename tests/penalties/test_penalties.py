@@ -128,6 +128,7 @@ def test_tie_pairs_by_path_and_outlives_its_source():
     [
         (lambda: jaxreg.elastic_net(1.0, 1.5), ValueError, "l1_ratio must be in"),
         (lambda: jaxreg.l2({"w": W}), TypeError, "strength must be a real number"),
+        (lambda: jaxreg.l2(jaxreg.l1(1.0)), TypeError, "strength must be a real number"),
         (lambda: jaxreg.l2(W), ValueError, "strength must be one number"),
         (lambda: jaxreg.group_lasso(1.0, axis=2)({"w": W}), ValueError, "leaf 'w', axis"),
         (lambda: jaxreg.l1(1.0)({"bias": W}), ValueError, "matches no floating-point leaf"),

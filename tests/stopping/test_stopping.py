@@ -148,6 +148,7 @@ STOPPER = jaxreg.early_stopping(1)
             ValueError,
             "'w' has shape missing",
         ),
+        (lambda: STOPPER.update(STOPPER.init(), {"w": 1.0}, 1.0), TypeError, "got a dict"),
         (lambda: STOPPER.run(lambda w, i: w, 0.0, 3), TypeError, "step must return"),
         (lambda: feed(jaxreg.stop_when_diverging(1.0), [1]), ValueError, "train_metric="),
         (lambda: jaxreg.retraining(STOPPER.init()), ValueError, "no best evaluation"),

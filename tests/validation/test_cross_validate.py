@@ -164,6 +164,8 @@ def test_large_sweeps_are_chunked_by_default():
         ({"candidates": 0.1}, ValueError, "candidates must hold arrays"),
         ({"candidates": [jaxreg.l1(1.0), jaxreg.l2(1.0)]}, ValueError, "separate calls"),
         ({"candidates": ["relu", "tanh"]}, TypeError, "array of numbers"),
+        ({"score": lambda m, d: (1.0, 2.0)}, TypeError, "got a tuple"),
+        ({"data": np.arange(23) * 2**33}, ValueError, "do not fit in int32"),
         ({"regularization": [1]}, ValueError, "a number a candidate"),
         ({"score": lambda m, d: d[0] @ m[1] - d[1][:, None]}, ValueError, "broadcast"),
     ],

@@ -40,7 +40,9 @@ def test_verdicts(train, held_out, target, verdict, reason):
         assert reason in str(found)
 
 
-def test_curves_of_unequal_length_are_refused():
+def test_unequal_or_missing_curves_are_refused():
+    with pytest.raises(ValueError, match="Record the training metric"):
+        validation.diagnose(FALL * np.nan, FALL)
     with pytest.raises(ValueError, match="same steps"):
         validation.diagnose(FALL, FALL[::2])
 
