@@ -30,19 +30,19 @@ class PCA(NamedTuple):
 
     def transform(self, x: ArrayLike) -> Array:
         """`(x - mean) @ components.T / scale`."""
-
-        def project(x: Array) -> Array:
-            return jnp.matmul(x - self.mean, self.components.T, precision="highest") / self.scale
-
-        return _sample.apply("x", x, self.mean, project)
+        return _sample.apply(_forward, self, "x", x, self.mean)
 
     def inverse(self, y: ArrayLike) -> Array:
         """The point of the components' span that `transform` maps to `y`."""
+        return _sample.apply(_backward, self, "y", y, self.scale)
 
-        def rebuild(y: Array) -> Array:
-            return jnp.matmul(y * self.scale, self.components, precision="highest") + self.mean
 
-        return _sample.apply("y", y, self.scale, rebuild)
+def _forward(pca: PCA, x: Array) -> Array:
+    return jnp.matmul(x - pca.mean, pca.components.T, precision="highest") / pca.scale
+
+
+def _backward(pca: PCA, y: Array) -> Array:
+    return jnp.matmul(y * pca.scale, pca.components, precision="highest") + pca.mean
 
 
 @jax.named_scope("fit_pca")
@@ -60,35 +60,55 @@ def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: b
     >>> print(pca.components.round(3), pca.transform([[6.0, 8.0]]).round(3))
     [[0.6 0.8]] [[5.]]
     """
-    sample = _sample.read(x, weights, 0, skip_nan=False)
+    options = checks.integer("n", n), bool(whiten)
+    return _sample.fit(_statistics, x, weights, 0, *options, skip_nan=False)
+
+
+def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
     shape = sample.values.shape
     if len(shape) != 2:
         raise ValueError(
             f"x must have shape [rows, features], got {shape}. Flatten it: x.reshape(len(x), -1)."
         )
-    if (n := checks.integer("n", n)) > min(shape):
+    if n > min(shape):
         raise ValueError(f"n must be at most {min(shape)} for x of shape {shape}, got {n}.")
 
     mean = sample.centre()
-    shares = sample.weights[:, :1] / sample.weights[:, :1].sum()
+    shares = sample.weights / sample.weights.sum()
     centred = (sample.values - mean) * jnp.sqrt(shares)
     if any((sharding := jax.typeof(centred).sharding).spec):
         # JAX factorizes only a matrix that is whole on each device.
         centred = jax.sharding.reshard(centred, sharding.update(spec=jax.P()))
-    # Not the covariance matrix: it squares the condition number, and loses the small components.
-    factor = jnp.linalg.qr(centred, mode="r") if shape[0] > shape[1] else centred
-    _, singular, axes = jnp.linalg.svd(factor, full_matrices=False)
+    spreads, axes = _decompose(centred, n)
 
     components = axes[:n]
     largest = jnp.take_along_axis(components, jnp.abs(components).argmax(1, keepdims=True), 1)
     unbiased = 1 - (shares**2).sum()
-    variances = singular**2 / jnp.where(unbiased > 0, unbiased, 1)
+    variances = spreads / jnp.where(unbiased > 0, unbiased, 1)
     total = variances.sum()
-    varies = singular[:n] > 8 * jnp.finfo(singular.dtype).eps * singular[0]
+    varies = spreads[:n] > (8 * jnp.finfo(spreads.dtype).eps) ** 2 * spreads[0]
     return PCA(
         mean[0],
         components * jnp.sign(largest),
         variances[:n],
         variances[:n] / jnp.where(total > 0, total, 1),
-        jnp.sqrt(jnp.where(varies & checks.flag("whiten", whiten), variances[:n], 1)),
+        jnp.sqrt(jnp.where(varies & whiten, variances[:n], 1)),
+    )
+
+
+def _decompose(centred: Array, n: int) -> tuple[Array, Array]:
+    """The squared singular values in falling order, and the right singular vectors as rows."""
+    tall = centred.shape[0] > centred.shape[1]
+
+    def by_svd() -> tuple[Array, Array]:
+        factor = jnp.linalg.qr(centred, mode="r") if tall else centred
+        _, singular, axes = jnp.linalg.svd(factor, full_matrices=False)
+        return singular**2, axes
+
+    if not tall:
+        return by_svd()
+    # The covariance matrix is several times faster, but its rounding swamps the small components.
+    values, vectors = jnp.linalg.eigh(jnp.matmul(centred.T, centred, precision="highest"))
+    return jax.lax.cond(
+        values[-n] > 1e-3 * values[-1], lambda: (values[::-1], vectors.T[::-1]), by_svd
     )

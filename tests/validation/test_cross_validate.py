@@ -84,11 +84,12 @@ def given_scores(table, settings, **options):
 
 
 def identity(candidate, rows, weights):
-    return candidate["scores"], candidate["settings"]
+    return candidate["scores"], jax.tree.leaves(candidate["settings"])[0], jnp.nan
 
 
 def look_up(model, rows):
-    return model[0][rows]
+    """Like an accuracy, it hides NaN in the model's second leaf. It ignores the third."""
+    return model[0][rows] + (model[1] == 99)
 
 
 TABLE = np.array([[2.5, 2.5], [1, 3], [2.9, 2.9], [3.1, 3.1]])
@@ -163,6 +164,8 @@ def test_large_sweeps_are_chunked_by_default():
         ({"candidates": 0.1}, ValueError, "candidates must hold arrays"),
         ({"candidates": [jaxreg.l1(1.0), jaxreg.l2(1.0)]}, ValueError, "separate calls"),
         ({"candidates": ["relu", "tanh"]}, TypeError, "array of numbers"),
+        ({"score": lambda m, d: (1.0, 2.0)}, TypeError, "got a tuple"),
+        ({"data": np.arange(23) * 2**33}, ValueError, "do not fit in int32"),
         ({"regularization": [1]}, ValueError, "a number a candidate"),
         ({"score": lambda m, d: d[0] @ m[1] - d[1][:, None]}, ValueError, "broadcast"),
     ],
