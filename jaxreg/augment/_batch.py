@@ -1,0 +1,84 @@
+"""Turns a function of one image into a compiled function of an image or a sharded batch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg._core import checks
+from jaxreg.augment._draws import Draws
+
+
+def laid_out_as(function: Callable[..., Array], like: Array, *arguments: Any) -> Array:
+    """`function(like, *arguments)`, sharded as `like` is.
+
+    Explicit mesh axes would need a sharding at every gather and iota. Auto axes infer them.
+    """
+    sharding = jax.typeof(like).sharding
+    if axes := sharding.mesh.explicit_axes:
+        function = jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding)
+    return function(like, *arguments)
+
+
+def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """Compiles `f(batch, *arguments, **options)`, and lets it take a single image too.
+
+    The options named in `static` shape the program. The others, and the arguments, may be traced.
+    """
+
+    def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
+        def run(images: Array, *arguments: Any, **options: Any) -> Array:
+            fixed = {name: options.pop(name) for name in static}
+
+            def call(images: Array, arguments: Any, options: Any) -> Array:
+                if images.ndim == 3:
+                    return call(images[None], arguments, options)[0]
+                return function(images, *arguments, **options, **fixed)
+
+            with jax.named_scope(run.__name__):
+                return laid_out_as(call, images, arguments, options)
+
+        run.__name__ = function.__name__.strip("_")
+        return jax.jit(run, static_argnames=static)
+
+    return decorate
+
+
+def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
+    """As `batched`, for `f(image, *amounts, **options)`.
+
+    An amount is one number or one for each image, and arrives as a wide float. A key in its place
+    arrives as the image's `Draws`, and then the amounts are float32, so that the same key gives
+    the same draws for every dtype.
+    """
+
+    def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
+        def mapped(images: Array, *amounts: Any, **options: Any) -> Array:
+            leaves, structure = jax.tree.flatten(amounts)
+            random = any(map(_is_key, leaves))
+            dtype = np.float32 if random else checks.wide_dtype(images.dtype)
+
+            def one(image: Array, position: Array, leaves: list[Array]) -> Array:
+                values = [Draws(x, position) if _is_key(x) else x.astype(dtype) for x in leaves]
+                return function(image, *structure.unflatten(values), **options)
+
+            leaves = [jnp.asarray(leaf) for leaf in leaves]
+            axes = [0 if leaf.ndim else None for leaf in leaves]
+            return jax.vmap(one, (0, 0, axes))(images, positions(images), leaves)
+
+        mapped.__name__ = function.__name__
+        return batched(*static)(mapped)
+
+    return decorate
+
+
+def positions(batch: Array) -> Array:
+    """The position of each example, which its `Draws` depend on."""
+    return jnp.arange(len(batch), dtype=np.uint32)
+
+
+def _is_key(value: Array) -> bool:
+    return jnp.issubdtype(value.dtype, jax.dtypes.prng_key)

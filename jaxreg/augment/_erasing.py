@@ -1,0 +1,122 @@
+"""Cutout and random erasing: a box of each image is painted over."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core import bits, checks
+from jaxreg.augment import _batch, _draws, _inputs, _pixels
+from jaxreg.augment._draws import Draws
+from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
+
+_TRIES = 10
+
+
+def box_mask(shape: tuple[int, ...], top: Array, left: Array, height: Array, width: Array) -> Array:
+    """True inside the box, for an image of this shape that is laid out as `_pixels.rows`."""
+
+    def covers(count: int, start: Array, length: Array) -> Array:
+        # Unsigned, what lies before the start wraps round and so fails the same comparison.
+        offset = jnp.arange(count, dtype=np.int32) - start.astype(np.int32)
+        return offset.astype(np.uint32) < length.astype(np.uint32)
+
+    rows, columns, channels = shape
+    across = covers(columns * channels, left * channels, width * channels)
+    return covers(rows, top, height)[:, None] & across[None]
+
+
+def _erase(image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill) -> Array:
+    rows = _pixels.rows(image)
+    if fill.mode == "noise":
+        words = draws.noise(rows.size).reshape(rows.shape)
+        paint = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
+    else:
+        paint = _pixels.along_row(fill.value, image.shape[1])
+    return jnp.where(box_mask(image.shape, *box), paint, rows).reshape(image.shape)
+
+
+def _paint(fill: FillLike, images: Array) -> Fill:
+    return _inputs.fill(fill, images, ("noise",) if _inputs.has_levels(images) else ())
+
+
+@_batch.per_image()
+def _cutout(image: Array, draws: Draws, size: tuple[Array, Array], *, fill: Fill) -> Array:
+    uniform, size = draws.uniform(2), (jnp.round(size[0]), jnp.round(size[1]))
+    top, left = (
+        _draws.below(uniform[axis], image.shape[axis]) - jnp.floor(size[axis] / 2)
+        for axis in (0, 1)
+    )
+    return _erase(image, draws, (top, left, *size), fill)
+
+
+def cutout(key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0) -> Array:
+    """Paints over a box of each image. Its centre is a uniform pixel, so an edge may clip it.
+
+    From DeVries and Taylor, "Improved Regularization of Convolutional Neural Networks with
+    Cutout" (2017).
+
+    Args:
+        size: The box's side in pixels, or its (height, width). It may be traced.
+        fill: A value in the images' units, one for each channel, or "noise", which is standard
+            normal for floats and uniform from 0 to 255 for uint8.
+
+    >>> import jax
+    >>> (cutout(jax.random.key(0), np.ones((4, 8, 8, 1)), size=1) == 0).sum().item()
+    4
+    """
+    key, images = checks.key(key), _inputs.images(images)
+    sides = _inputs.pair("size", size, "(height, width)")
+    for side in sides:
+        checks.number("size", side, 0, 2**20)
+        if not checks.is_traced(side) and 0 < float(side) < 1:
+            raise ValueError(
+                f"size must be in pixels, got {checks.show(size)}. Multiply a share by the side."
+            )
+    return _cutout(images, key, sides, fill=_paint(fill, images))
+
+
+@_batch.per_image()
+def _random_erasing(
+    image: Array, draws: Draws, probability: Array, scale: Any, ratio: Any, *, fill: Fill
+) -> Array:
+    rows, columns = image.shape[:2]
+    uniform = draws.uniform(2 * _TRIES + 3)
+    heights, widths = _draws.box_sides(uniform[3:].reshape(2, -1), rows * columns, scale, ratio)
+    fits = (heights < rows) & (widths < columns) & (uniform[2] < probability)
+    height, width = _draws.first(fits, heights, 0), _draws.first(fits, widths, 0)
+    top = _draws.below(uniform[0], rows - height + 1)
+    left = _draws.below(uniform[1], columns - width + 1)
+    return _erase(image, draws, (top, left, height, width), fill)
+
+
+def random_erasing(
+    key: Array,
+    images: ArrayLike,
+    probability: ArrayLike = 0.5,
+    *,
+    scale: Interval = (0.02, 1 / 3),
+    ratio: Interval = (0.3, 3.3),
+    fill: FillLike = 0,
+) -> Array:
+    """With the given probability, paints over a box of random size that lies within the image.
+
+    A box that does not fit is drawn again. After ten tries, the image is left alone. From Zhong
+    et al., "Random Erasing Data Augmentation" (2020).
+
+    Args:
+        scale: The range of the box's share of the area, which is uniform.
+        ratio: The range of its height over its width, which is log-uniform.
+        fill: As in `cutout`. "noise" suits images that are already normalized.
+
+    >>> import jax
+    >>> quarter = {"scale": (0.25, 0.25), "ratio": (1, 1)}
+    >>> random_erasing(jax.random.key(0), np.ones((4, 8, 8, 1)), 1.0, **quarter).mean().item()
+    0.75
+    """
+    key, images = checks.key(key), _inputs.images(images)
+    checks.probability("probability", probability)
+    scale, ratio = _inputs.interval("scale", scale, 1), _inputs.interval("ratio", ratio)
+    return _random_erasing(images, key, probability, scale, ratio, fill=_paint(fill, images))

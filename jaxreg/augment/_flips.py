@@ -1,0 +1,49 @@
+"""Mirror images."""
+
+from typing import Literal, TypeAlias
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core import checks
+from jaxreg.augment import _batch, _inputs
+from jaxreg.augment._draws import Draws
+
+Direction: TypeAlias = Literal["horizontal", "vertical"]
+
+_AXES = {"horizontal": -2, "vertical": -3}
+
+
+def flip(images: ArrayLike, direction: Direction = "horizontal") -> Array:
+    """Swaps left and right, or top and bottom if `direction` is "vertical".
+
+    >>> flip(jnp.uint8([[1, 2, 3]])[..., None])[..., 0].tolist()
+    [[3, 2, 1]]
+    """
+    checks.choice("direction", direction, _AXES)
+    return jnp.flip(_inputs.images(images), _AXES[direction])
+
+
+@_batch.per_image("axis")
+def _random_flip(image: Array, draws: Draws, probability: Array, *, axis: int) -> Array:
+    return jnp.where(draws.uniform(1)[0] < probability, jnp.flip(image, axis), image)
+
+
+def random_flip(
+    key: Array,
+    images: ArrayLike,
+    probability: ArrayLike = 0.5,
+    *,
+    direction: Direction = "horizontal",
+) -> Array:
+    """Flips each image, independently, with the given probability. See `flip`.
+
+    >>> import jax
+    >>> random_flip(jax.random.key(0), jnp.uint8([[1, 2, 3]])[..., None], 1.0)[..., 0].tolist()
+    [[3, 2, 1]]
+    """
+    key, images = checks.key(key), _inputs.images(images)
+    checks.probability("probability", probability)
+    checks.choice("direction", direction, _AXES)
+    return _random_flip(images, key, probability, axis=_AXES[direction])

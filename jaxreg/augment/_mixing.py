@@ -1,0 +1,247 @@
+"""Mixup, CutMix and the switch between them.
+
+Each example's partner is the one before it in the batch. That works for any batch size, and a
+sharded batch passes only one example between neighbouring devices.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxreg._core import checks
+from jaxreg.augment import _batch, _draws, _inputs, _pixels
+from jaxreg.augment._erasing import box_mask
+from jaxreg.augment._inputs import Amount
+
+
+def _plan(
+    draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None
+) -> tuple[Array, Any, Array]:
+    """One example's weight for its partner in a blend, its box, and its partner's whole share."""
+    mixup_alpha, cutmix_alpha, switch, probability = (
+        jnp.asarray(x).astype(np.float32) for x in knobs
+    )
+    uniform = draws.uniform(6)
+    cuts = uniform[0] < switch
+    alpha = jnp.where(cuts, cutmix_alpha, mixup_alpha)
+    mixes = (alpha > 0) & (uniform[1] < probability)
+    share = _draws.symmetric_beta(uniform[2], uniform[3], jnp.where(mixes, alpha, 1))
+    share = jnp.where(mixes, share, 0)
+    if sides is None:
+        return share, None, share
+    starts, lengths = [], []
+    for axis, side in enumerate(sides):
+        centre = _draws.below(uniform[4 + axis], side)
+        half = jnp.floor(jnp.sqrt(jax.lax.stop_gradient(jnp.where(cuts, share, 0))) * side / 2)
+        starts.append(jnp.maximum(centre - half, 0))
+        lengths.append(jnp.minimum(centre + half, side) - starts[axis])
+    blend = jnp.where(cuts, 0, share)
+    return blend, (*starts, *lengths), blend + lengths[0] * lengths[1] / (sides[0] * sides[1])
+
+
+def _blend(values: Array, partners: Array, weights: Array) -> Array:
+    values, partners = _pixels.widen(values), _pixels.widen(partners)
+    weights = jnp.expand_dims(weights.astype(values.dtype), range(1, values.ndim))
+    return values + weights * (partners - values)
+
+
+@functools.partial(jax.jit, static_argnames=("name", "num_classes", "per_example"))
+def _mix(
+    key: Array,
+    images: Array,
+    labels: Array,
+    knobs: tuple[Any, ...],
+    *,
+    name: str,
+    num_classes: int | None,
+    per_example: bool,
+) -> tuple[Array, Array]:
+    shape = images.shape
+
+    def plans(batch: Array, key: Array, knobs: Any) -> Any:
+        sides = None if name == "mixup" else shape[1:3]
+        positions = _batch.positions(batch) * np.uint32(per_example)
+        return jax.vmap(lambda position: _plan(_draws.Draws(key, position), knobs, sides))(
+            positions
+        )
+
+    def mix_images(images: Array, key: Array, knobs: Any) -> Array:
+        weights, boxes, _ = plans(images, key, knobs)
+        if name != "mixup":
+            images = jax.vmap(_pixels.rows)(images)
+        mixed, partners = images, jnp.roll(images, 1, 0)
+        if name != "cutmix":
+            mixed = _blend(images, partners, weights)
+            if jnp.issubdtype(images.dtype, jnp.floating):
+                mixed = mixed.astype(images.dtype)
+        if name != "mixup":
+            inside = jax.vmap(functools.partial(box_mask, shape[1:]))(*boxes)
+            mixed = jnp.where(inside, partners.astype(mixed.dtype), mixed)
+        return mixed.reshape(shape)
+
+    def mix_labels(labels: Array, key: Array, knobs: Any) -> Array:
+        if labels.ndim == 1:
+            assert num_classes is not None
+            labels = labels.astype(np.int32)[:, None]
+            hot = (labels == jnp.arange(num_classes, dtype=np.int32)[None]).astype(np.float32)
+            # A traced label cannot be refused. NaN shows the mistake where zeros would hide it.
+            labels = jnp.where((labels >= 0) & (labels < num_classes), hot, np.nan)
+        return _blend(labels, jnp.roll(labels, 1, 0), plans(labels, key, knobs)[2])
+
+    with jax.named_scope(name):
+        return (
+            _batch.laid_out_as(mix_images, images, key, knobs),
+            _batch.laid_out_as(mix_labels, labels, key, knobs),
+        )
+
+
+def _labels(value: ArrayLike, batch: int, num_classes: int | None, dense: bool) -> Array:
+    labels = checks.array("labels", value)
+    if labels.shape[:1] != (batch,):
+        raise ValueError(
+            f"labels must have an entry for each of {batch} examples, got shape {labels.shape}."
+        )
+    if jnp.issubdtype(labels.dtype, jnp.integer):
+        if labels.ndim > 1:
+            raise ValueError(
+                f"labels must have shape ({batch},) if they are integers, got {labels.shape}. Pass "
+                "class indices as labels.ravel(), and one-hot rows as labels.astype(jnp.float32)."
+            )
+        if num_classes is None:
+            raise ValueError("num_classes must be given with integer labels, got None.")
+        if not checks.is_traced(value) and getattr(value, "is_fully_addressable", True):
+            known = value if hasattr(value, "dtype") else labels
+            checks.number("labels", known, 0, num_classes - 1, scalar=False)
+    elif labels.ndim == 1:
+        raise ValueError(
+            f"labels must be integers or have a last axis of classes, got {checks.show(labels)}. "
+            "Pass classes as labels.astype(int), and regression targets as labels[:, None]."
+        )
+    elif labels.ndim > 2 and not dense:
+        raise ValueError(
+            f"labels must be [batch] or [batch, classes] for CutMix, got shape {labels.shape}. To "
+            "cut and paste masks, pass them as the images of a second call with the same key."
+        )
+    elif num_classes not in (None, labels.shape[-1]):
+        raise ValueError(
+            f"num_classes must match the last axis of labels, {labels.shape}, got {num_classes}."
+        )
+    return labels
+
+
+def _checked_mix(
+    name: str,
+    key: Array,
+    images: ArrayLike,
+    labels: ArrayLike,
+    knobs: tuple[Any, Any, Any, Any],
+    num_classes: int | None,
+    per_example: bool,
+) -> tuple[Array, Array]:
+    key = checks.key(key)
+    images = checks.array("images", images) if name == "mixup" else _inputs.images(images)
+    if images.ndim < (1 if name == "mixup" else 4):
+        raise ValueError(
+            f"images must be a batch, as {name} pairs its examples, got shape {images.shape}."
+        )
+    checks.number("alpha", knobs[0], 0)
+    checks.number("alpha", knobs[1], 0)
+    checks.probability("switch_probability", knobs[2])
+    checks.probability("probability", knobs[3])
+    num_classes = None if num_classes is None else checks.integer("num_classes", num_classes)
+    labels = _labels(labels, len(images), num_classes, dense=name == "mixup")
+    per_example = checks.flag("per_example", per_example)
+    return _mix(
+        key, images, labels, knobs, name=name, num_classes=num_classes, per_example=per_example
+    )
+
+
+def mixup(
+    key: Array,
+    images: ArrayLike,
+    labels: ArrayLike,
+    *,
+    alpha: ArrayLike = 0.2,
+    num_classes: int | None = None,
+    probability: ArrayLike = 1.0,
+    per_example: bool = True,
+) -> tuple[Array, Array]:
+    """Blends each example and its label with the one before it: `λ x[i] + (1 - λ) x[i - 1]`.
+
+    λ is drawn from Beta(alpha, alpha). Shuffle the data, or partners will be alike. From Zhang et
+    al., "mixup: Beyond Empirical Risk Minimization" (2018).
+
+    Args:
+        images: Any array with the batch first: pictures, sequences or hidden features. Integers
+            come back as float32, on the same scale.
+        labels: Class indices of shape [batch], or floats of shape [batch, ..., classes].
+        alpha: The strength. 0 mixes nothing, and 1 makes λ uniform.
+        num_classes: Needed with class indices.
+        probability: The chance that an example is mixed at all.
+        per_example: False makes one set of draws for the whole batch.
+
+    Returns:
+        The mixed examples, and their soft labels in at least float32.
+
+    >>> x, y = mixup(jax.random.key(0), jnp.eye(3), jnp.arange(3), alpha=1.0, num_classes=3)
+    >>> jnp.allclose(x, y).item()
+    True
+    """
+    knobs = alpha, 0.0, 0.0, probability
+    return _checked_mix("mixup", key, images, labels, knobs, num_classes, per_example)
+
+
+def cutmix(
+    key: Array,
+    images: ArrayLike,
+    labels: ArrayLike,
+    *,
+    alpha: ArrayLike = 1.0,
+    num_classes: int | None = None,
+    probability: ArrayLike = 1.0,
+    per_example: bool = True,
+) -> tuple[Array, Array]:
+    """Pastes into each image a box from the one before it, and weights the labels by area.
+
+    The box has a uniform centre and sides `sqrt(1 - λ)` times the image's, with λ drawn from
+    Beta(alpha, alpha). The edges may clip it, and the labels follow the pixels that remain. The
+    images keep their dtype. The arguments are those of `mixup`. From Yun et al., "CutMix:
+    Regularization Strategy to Train Strong Classifiers with Localizable Features" (2019).
+
+    >>> images = jnp.stack([jnp.zeros((8, 8, 1)), jnp.ones((8, 8, 1))])
+    >>> x, y = cutmix(jax.random.key(0), images, jnp.arange(2), num_classes=2)
+    >>> (x.mean((1, 2, 3)) == y[:, 1]).tolist()
+    [True, True]
+    """
+    knobs = 0.0, alpha, 1.0, probability
+    return _checked_mix("cutmix", key, images, labels, knobs, num_classes, per_example)
+
+
+def mixup_or_cutmix(
+    key: Array,
+    images: ArrayLike,
+    labels: ArrayLike,
+    *,
+    alpha: Amount = (0.8, 1.0),
+    num_classes: int | None = None,
+    switch_probability: ArrayLike = 0.5,
+    probability: ArrayLike = 1.0,
+    per_example: bool = True,
+) -> tuple[Array, Array]:
+    """Gives each example `cutmix` with `switch_probability`, and otherwise `mixup`.
+
+    `alpha` is one number for both, or (mixup's, CutMix's). The defaults are DeiT's. Integer images
+    come back as float32, on the same scale.
+
+    >>> images = jnp.zeros((4, 8, 8, 3), jnp.uint8)
+    >>> x, y = mixup_or_cutmix(jax.random.key(0), images, jnp.arange(4), num_classes=10)
+    >>> x.dtype.name, y.shape
+    ('float32', (4, 10))
+    """
+    knobs = *_inputs.pair("alpha", alpha, "(mixup's, CutMix's)"), switch_probability, probability
+    return _checked_mix("mixup_or_cutmix", key, images, labels, knobs, num_classes, per_example)
