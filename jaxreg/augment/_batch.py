@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core import checks
+from jaxreg.augment import _fusion
 from jaxreg.augment._draws import Draws
 
 
@@ -34,9 +35,9 @@ def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Arra
             fixed = {name: options.pop(name) for name in static}
 
             def call(images: Array, arguments: Any, options: Any) -> Array:
-                if images.ndim == 3:
-                    return call(images[None], arguments, options)[0]
-                return function(images, *arguments, **options, **fixed)
+                batch = images if images.ndim == 4 else images[None]
+                result = _fusion.apart(lambda: function(batch, *arguments, **options, **fixed))
+                return result if images.ndim == 4 else result[0]
 
             with jax.named_scope(run.__name__):
                 return laid_out_as(call, images, arguments, options)

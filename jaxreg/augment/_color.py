@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg.augment import _batch, _draws, _inputs, _pixels
+from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
 # ITU-R 601 luma in 16-bit fixed point: the weights sum to exactly 1, even in float32.
@@ -164,7 +164,7 @@ def grayscale(images: ArrayLike) -> Array:
 
 @_batch.per_image()
 def _color_jitter(image: Array, draws: _draws.Draws, strengths: list[Array | None]) -> Array:
-    uniform = draws.uniform(4)
+    uniform = _fusion.stored(draws.uniform(4))
     # Staying in floats between the steps rounds once, not four times.
     values = _pixels.widen(image) / _pixels.white(image)
     for index, adjust in enumerate((brightness_one, contrast_one, saturation_one, hue_one)):

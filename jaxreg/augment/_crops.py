@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg.augment import _batch, _draws, _inputs, _warp
+from jaxreg.augment import _batch, _draws, _fusion, _inputs, _warp
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._inputs import Fill, FillLike, Interpolation, Interval, Size
 from jaxreg.augment._resize import resize
@@ -28,7 +28,7 @@ def _random_crop(
     )
     window = lax.dynamic_slice(
         padded.reshape(len(padded), -1),
-        (top, left * channels),
+        _fusion.stored((top, left * channels)),
         (size[0], size[1] * channels),
         allow_negative_indices=False,
     )
@@ -119,7 +119,7 @@ def _random_resized_crop(
         jnp.where(fits.any(), _draws.below(uniform[axis], slack + 1), jnp.floor(slack / 2))
         for axis, slack in enumerate((rows - height, columns - width))
     )
-    return resize(image, (top, left, height, width), **options)
+    return resize(image, _fusion.stored((top, left, height, width)), **options)
 
 
 def random_resized_crop(

@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks
-from jaxreg.augment import _batch, _draws, _inputs, _pixels
+from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
 
@@ -35,7 +35,7 @@ def _erase(image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill) -> Ar
         paint = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
     else:
         paint = _pixels.along_row(fill.value, image.shape[1])
-    return jnp.where(box_mask(image.shape, *box), paint, rows).reshape(image.shape)
+    return jnp.where(box_mask(image.shape, *_fusion.stored(box)), paint, rows).reshape(image.shape)
 
 
 def _paint(fill: FillLike, images: Array) -> Fill:

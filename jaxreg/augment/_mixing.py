@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg.augment import _batch, _draws, _inputs, _pixels
+from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
 from jaxreg.augment._erasing import box_mask
 from jaxreg.augment._inputs import Amount
 
@@ -71,7 +71,7 @@ def _mix(
         )
 
     def mix_images(images: Array, key: Array, knobs: Any) -> Array:
-        weights, boxes, _ = plans(images, key, knobs)
+        weights, boxes = _fusion.stored(plans(images, key, knobs)[:2])
         if name != "mixup":
             images = jax.vmap(_pixels.rows)(images)
         mixed, partners = images, jnp.roll(images, 1, 0)
@@ -95,7 +95,7 @@ def _mix(
 
     with jax.named_scope(name):
         return (
-            _batch.laid_out_as(mix_images, images, key, knobs),
+            _batch.laid_out_as(functools.partial(_fusion.apart, mix_images), images, key, knobs),
             _batch.laid_out_as(mix_labels, labels, key, knobs),
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core import checks
-from jaxreg.augment import _pixels
+from jaxreg.augment import _fusion, _pixels
 from jaxreg.augment._inputs import Fill
 
 Map: TypeAlias = Sequence[Sequence[Any]] | Array
@@ -101,18 +101,14 @@ def warp(
     height, width, channels = image.shape
     # Nearest sampling works in float32 for every dtype, so that a mask stays on its image.
     dtype = np.float32 if interpolation == "nearest" else checks.wide_dtype(image.dtype)
-    x, y = (
-        _coordinate(
-            [jnp.asarray(v, dtype) for v in row], size or (height, width), n, fill.mode, dtype
-        )
-        for row, n in zip(source, (width, height), strict=True)
-    )
+    source = _fusion.stored([[jnp.asarray(entry, dtype) for entry in row] for row in source])
+    x = _coordinate(source[0], size or (height, width), width, fill.mode, dtype)
+    y = _coordinate(source[1], size or (height, width), height, fill.mode, dtype)
     if interpolation == "nearest":
         x, y = jnp.floor(x + 0.5), jnp.floor(y + 0.5)
         inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-        index = jnp.where(inside, _whole(y) * width + _whole(x), 0)
-        pixels = _pixels.take(image.reshape(-1, channels), index)
-        return jnp.where(inside[..., None], pixels, jnp.broadcast_to(fill.value, pixels.shape))
+        index = jnp.where(inside, _whole(y) * width + _whole(x), -1)
+        return _fusion.apart(_pick, image, index, fill.value)
 
     # In a border two pixels wide, all four neighbours of a far point are fill: no masks needed.
     pixels = pad(image, (2, 2), Fill(fill.value)).reshape(-1, channels)
@@ -125,6 +121,11 @@ def warp(
     across, down = (x - left)[..., None], (y - top)[..., None]
     upper, lower = a + across * (b - a), c + across * (d - c)
     return _pixels.narrow(upper + down * (lower - upper), image.dtype)
+
+
+def _pick(image: Array, index: Array, fill: Array) -> Array:
+    pixels = _pixels.take(image.reshape(-1, image.shape[2]), jnp.maximum(index, 0))
+    return jnp.where(index[..., None] < 0, jnp.broadcast_to(fill, pixels.shape), pixels)
 
 
 def _whole(values: Array) -> Array:
