@@ -1,5 +1,6 @@
 """Turns a function of one image into a compiled function of an image or a sharded batch."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,15 +14,14 @@ from jaxreg.augment import _fusion
 from jaxreg.augment._draws import Draws
 
 
-def laid_out_as(function: Callable[..., Array], like: Array, *arguments: Any) -> Array:
-    """`function(like, *arguments)`, sharded as `like` is.
+def with_auto_axes(function: Callable[..., Any], out_sharding: Any) -> Callable[..., Any]:
+    """The function, with any Explicit mesh axes switched to Auto while it runs.
 
-    Explicit mesh axes would need a sharding at every gather and iota. Auto axes infer them.
+    Explicit axes would need a sharding at every gather and iota. Auto axes infer them.
     """
-    sharding = jax.typeof(like).sharding
-    if axes := sharding.mesh.explicit_axes:
-        function = jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding)
-    return function(like, *arguments)
+    if axes := jax.tree.leaves(out_sharding)[0].mesh.explicit_axes:
+        return jax.sharding.auto_axes(function, axes=axes, out_sharding=out_sharding)
+    return function
 
 
 def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
@@ -40,7 +40,7 @@ def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Arra
                 return result if images.ndim == 4 else result[0]
 
             with jax.named_scope(run.__name__):
-                return laid_out_as(call, images, arguments, options)
+                return with_auto_axes(call, jax.typeof(images).sharding)(images, arguments, options)
 
         run.__name__ = function.__name__.strip("_")
         return jax.jit(run, static_argnames=static)
@@ -74,6 +74,21 @@ def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Ar
         return batched(*static)(mapped)
 
     return decorate
+
+
+def one_by_one(function: Callable[[Any], Array], batch: Any) -> Array:
+    """`jax.vmap(function)(batch)`, which on a single CPU device is a loop over the images.
+
+    A loop runs only the branch that an image takes, and keeps the image in the cache. An
+    accelerator needs the whole batch at once. So do several devices: the batch may be sharded in
+    a way that is not visible here, and a loop would gather it.
+    """
+    function = jax.jit(function)
+    if jax.device_count() > 1:
+        return jax.vmap(function)(batch)
+    return jax.lax.platform_dependent(
+        batch, cpu=functools.partial(jax.lax.map, function), default=jax.vmap(function)
+    )
 
 
 def positions(batch: Array) -> Array:

@@ -40,8 +40,10 @@ def brightness_one(image: Array, factor: Array) -> Array:
 
 def contrast_one(image: Array, factor: Array) -> Array:
     # Whole rows are summed first, which vectorizes.
-    columns = _pixels.widen(_pixels.rows(image)).mean(0).reshape(image.shape[1:])
-    return _blend(image, _luma(columns).mean(), factor)
+    rows = _pixels.rows(image)
+    sums = rows.sum(0, np.int32 if image.dtype == np.uint8 else checks.wide_dtype(image.dtype))
+    mean = _luma(_pixels.widen(sums).reshape(image.shape[1:])).mean() / len(image)
+    return _blend(image, mean, factor)
 
 
 def saturation_one(image: Array, factor: Array) -> Array:

@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg.augment import _batch, _draws, _fusion, _inputs, _warp
+from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels, _warp
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._inputs import Fill, FillLike, Interpolation, Interval, Size
 from jaxreg.augment._resize import resize
@@ -17,22 +18,42 @@ from jaxreg.augment._resize import resize
 _TRIES = 10
 
 
+def _copy_rows(image: Array, top: Array, left: Array, size: tuple[int, int], fill: Array) -> Array:
+    """A window no wider than the image, whose corner is at most one width beyond its sides.
+
+    Each row is a plain copy from the flattened image, and what it took from a neighbouring row is
+    masked. That takes half the time of padding first.
+    """
+    height, width, channels = image.shape
+    stride, rows = width * channels, top + jnp.arange(size[0], dtype=np.int32)
+
+    def copy(values: Array, start: Array) -> Array:
+        return lax.dynamic_slice(
+            values, [start], [size[1] * channels], allow_negative_indices=False
+        )
+
+    window = jax.vmap(copy, (None, 0))(image.ravel(), rows * stride + left * channels)
+    # The first or the last row has no neighbour to run into, so it alone is padded.
+    end = jnp.where(left < 0, image[0], image[-1]).ravel()
+    end = _fusion.stored(copy(jnp.pad(end, stride), stride + left * channels))
+    is_end = rows == jnp.where(left < 0, 0, np.int32(height - 1))
+    window = jnp.where(is_end[:, None], end[None], window)
+    inside = _pixels.box_mask((*size, channels), -top, -left, height, width)
+    return jnp.where(inside, window, _pixels.along_row(fill, size[1])).reshape(*size, channels)
+
+
 @_batch.per_image("size", "padding")
 def _random_crop(
     image: Array, draws: Draws, *, size: tuple[int, int], padding: tuple[int, int], fill: Fill
 ) -> Array:
-    padded, uniform, channels = _warp.pad(image, padding, fill), draws.uniform(2), image.shape[2]
-    top, left = (
-        _draws.below(uniform[axis], padded.shape[axis] - size[axis] + 1).astype(np.int32)
-        for axis in (0, 1)
-    )
-    window = lax.dynamic_slice(
-        padded.reshape(len(padded), -1),
-        _fusion.stored((top, left * channels)),
-        (size[0], size[1] * channels),
-        allow_negative_indices=False,
-    )
-    return window.reshape(*size, channels)
+    margins = np.array(padding, np.float32)
+    slack = np.subtract(image.shape[:2], size, dtype=np.float32)
+    corner = _fusion.stored(_draws.below(draws.uniform(2), slack + 2 * margins + 1) - margins)
+    if fill.mode == "constant" and max(size[1], padding[1]) <= image.shape[1]:
+        top, left = _pixels.whole(corner)
+        return _copy_rows(image, top, left, size, fill.value)
+    y, x = corner - slack / 2
+    return _warp.warp(image, _warp.translation(x, y), fill, "nearest", size)
 
 
 def random_crop(
@@ -119,7 +140,7 @@ def _random_resized_crop(
         jnp.where(fits.any(), _draws.below(uniform[axis], slack + 1), jnp.floor(slack / 2))
         for axis, slack in enumerate((rows - height, columns - width))
     )
-    return resize(image, _fusion.stored((top, left, height, width)), **options)
+    return resize(image, _fusion.stored(jnp.stack([top, left, height, width])), **options)
 
 
 def random_resized_crop(

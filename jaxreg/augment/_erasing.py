@@ -15,19 +15,6 @@ from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
 _TRIES = 10
 
 
-def box_mask(shape: tuple[int, ...], top: Array, left: Array, height: Array, width: Array) -> Array:
-    """True inside the box, for an image of this shape that is laid out as `_pixels.rows`."""
-
-    def covers(count: int, start: Array, length: Array) -> Array:
-        # Unsigned, what lies before the start wraps round and so fails the same comparison.
-        offset = jnp.arange(count, dtype=np.int32) - start.astype(np.int32)
-        return offset.astype(np.uint32) < length.astype(np.uint32)
-
-    rows, columns, channels = shape
-    across = covers(columns * channels, left * channels, width * channels)
-    return covers(rows, top, height)[:, None] & across[None]
-
-
 def _erase(image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill) -> Array:
     rows = _pixels.rows(image)
     if fill.mode == "noise":
@@ -35,7 +22,9 @@ def _erase(image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill) -> Ar
         paint = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
     else:
         paint = _pixels.along_row(fill.value, image.shape[1])
-    return jnp.where(box_mask(image.shape, *_fusion.stored(box)), paint, rows).reshape(image.shape)
+    return jnp.where(
+        _pixels.box_mask(image.shape, *_fusion.stored(jnp.stack(box))), paint, rows
+    ).reshape(image.shape)
 
 
 def _paint(fill: FillLike, images: Array) -> Fill:

@@ -183,6 +183,8 @@ def fill(value: FillLike, images: Array, rules: Sequence[str] = ("edge", "reflec
     given = np.asarray(result)
     if given.dtype.kind not in "biufV":
         raise TypeError(f"fill must be a real number, got {checks.show(value)}.")
+    if not np.isfinite(given).all():
+        raise ValueError(f"fill must be finite, got {checks.show(value)}.")
     with np.errstate(invalid="ignore"):
         held = given.astype(images.dtype)
     if not jnp.issubdtype(images.dtype, jnp.floating) and (held != given).any():

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg.augment import _batch, _inputs, _pixels
+from jaxreg.augment import _batch, _fusion, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
 
@@ -48,13 +48,18 @@ def equalize_one(image: Array) -> Array:
     # Pillow's rule: the pixels below the brightest level in use are spread over 255 steps.
     step = jnp.where(counts > 0, darker, 0).max(1, keepdims=True) // 255
     spread = jnp.minimum((darker + step // 2) // jnp.maximum(step, 1), 255)
-    equalized = _pixels.take(_pixels.from_levels(spread, image).ravel(), bins)
-    return jnp.where(step.reshape(1, 1, -1) > 0, equalized, image)
+    table = _fusion.stored(_pixels.from_levels(spread, image).ravel())
+    return jnp.where(step.reshape(1, 1, -1) > 0, _pixels.take(table, bins), image)
 
 
-_invert, _solarize, _posterize, _autocontrast, _equalize = map(
-    _batch.per_image(), (invert_one, solarize_one, posterize_one, autocontrast_one, equalize_one)
+_invert, _solarize, _posterize, _autocontrast = map(
+    _batch.per_image(), (invert_one, solarize_one, posterize_one, autocontrast_one)
 )
+
+
+@_batch.batched()
+def _equalize(images: Array) -> Array:
+    return _batch.one_by_one(equalize_one, images)
 
 
 def invert(images: ArrayLike) -> Array:

@@ -11,20 +11,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
 from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
-from jaxreg.augment._erasing import box_mask
 from jaxreg.augment._inputs import Amount
 
 
-def _plan(
-    draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None
-) -> tuple[Array, Any, Array]:
-    """One example's weight for its partner in a blend, its box, and its partner's whole share."""
+def _plan(draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None) -> Array:
+    """One example's weight for its partner in a blend, then its box if images have `sides`."""
     mixup_alpha, cutmix_alpha, switch, probability = (
-        jnp.asarray(x).astype(np.float32) for x in knobs
+        jnp.asarray(knob).astype(np.float32) for knob in knobs
     )
     uniform = draws.uniform(6)
     cuts = uniform[0] < switch
@@ -33,71 +31,58 @@ def _plan(
     share = _draws.symmetric_beta(uniform[2], uniform[3], jnp.where(mixes, alpha, 1))
     share = jnp.where(mixes, share, 0)
     if sides is None:
-        return share, None, share
-    starts, lengths = [], []
-    for axis, side in enumerate(sides):
-        centre = _draws.below(uniform[4 + axis], side)
-        half = jnp.floor(jnp.sqrt(jax.lax.stop_gradient(jnp.where(cuts, share, 0))) * side / 2)
-        starts.append(jnp.maximum(centre - half, 0))
-        lengths.append(jnp.minimum(centre + half, side) - starts[axis])
-    blend = jnp.where(cuts, 0, share)
-    return blend, (*starts, *lengths), blend + lengths[0] * lengths[1] / (sides[0] * sides[1])
+        return share[None]
+    lengths = np.array(sides, np.float32)
+    centre = _draws.below(uniform[4:], lengths)
+    half = jnp.floor(jnp.sqrt(jax.lax.stop_gradient(jnp.where(cuts, share, 0))) * lengths / 2)
+    start, stop = jnp.maximum(centre - half, 0), jnp.minimum(centre + half, lengths)
+    return jnp.concatenate([jnp.where(cuts, 0, share)[None], start, stop - start])
 
 
-def _blend(values: Array, partners: Array, weights: Array) -> Array:
-    values, partners = _pixels.widen(values), _pixels.widen(partners)
-    weights = jnp.expand_dims(weights.astype(values.dtype), range(1, values.ndim))
-    return values + weights * (partners - values)
+def _blend(batch: Array, weights: Array) -> Array:
+    """Exactly the example where the weight is 0, and exactly its partner where it is 1."""
+    values, partners = _pixels.widen(batch), _pixels.widen(jnp.roll(batch, 1, 0))
+    weights = jnp.expand_dims(weights.astype(values.dtype), range(weights.ndim, values.ndim))
+    return (1 - weights) * values + weights * partners
 
 
-@functools.partial(jax.jit, static_argnames=("name", "num_classes", "per_example"))
-def _mix(
-    key: Array,
-    images: Array,
-    labels: Array,
-    knobs: tuple[Any, ...],
-    *,
-    name: str,
-    num_classes: int | None,
-    per_example: bool,
-) -> tuple[Array, Array]:
-    shape = images.shape
+def _mix_images(name: str, images: Array, plans: Array) -> Array:
+    dtype = images.dtype if jnp.issubdtype(images.dtype, jnp.inexact) else np.float32
+    if name == "mixup":
+        return _blend(images, plans[:, 0]).astype(dtype)
+    rows = jax.vmap(_pixels.rows)(images)
+    inside = jax.vmap(lambda plan: _pixels.box_mask(images.shape[1:], *plan[1:]))(plans)
+    if name == "cutmix":
+        return jnp.where(inside, jnp.roll(rows, 1, 0), rows).reshape(images.shape)
+    weights = jnp.where(inside, 1, plans[:, :1, None])
+    return _blend(rows, weights).astype(dtype).reshape(images.shape)
 
-    def plans(batch: Array, key: Array, knobs: Any) -> Any:
-        sides = None if name == "mixup" else shape[1:3]
-        positions = _batch.positions(batch) * np.uint32(per_example)
-        return jax.vmap(lambda position: _plan(_draws.Draws(key, position), knobs, sides))(
-            positions
-        )
 
-    def mix_images(images: Array, key: Array, knobs: Any) -> Array:
-        weights, boxes = _fusion.stored(plans(images, key, knobs)[:2])
-        if name != "mixup":
-            images = jax.vmap(_pixels.rows)(images)
-        mixed, partners = images, jnp.roll(images, 1, 0)
-        if name != "cutmix":
-            mixed = _blend(images, partners, weights)
-            if jnp.issubdtype(images.dtype, jnp.floating):
-                mixed = mixed.astype(images.dtype)
-        if name != "mixup":
-            inside = jax.vmap(functools.partial(box_mask, shape[1:]))(*boxes)
-            mixed = jnp.where(inside, partners.astype(mixed.dtype), mixed)
-        return mixed.reshape(shape)
+def _one_hot(labels: Array, num_classes: int) -> Array:
+    labels = labels.astype(np.int32)[:, None]
+    hot = (labels == jnp.arange(num_classes, dtype=np.int32)[None]).astype(np.float32)
+    # A traced label cannot be refused. NaN shows the mistake where zeros would hide it.
+    return jnp.where((labels >= 0) & (labels < num_classes), hot, np.nan)
 
-    def mix_labels(labels: Array, key: Array, knobs: Any) -> Array:
-        if labels.ndim == 1:
-            assert num_classes is not None
-            labels = labels.astype(np.int32)[:, None]
-            hot = (labels == jnp.arange(num_classes, dtype=np.int32)[None]).astype(np.float32)
-            # A traced label cannot be refused. NaN shows the mistake where zeros would hide it.
-            labels = jnp.where((labels >= 0) & (labels < num_classes), hot, np.nan)
-        return _blend(labels, jnp.roll(labels, 1, 0), plans(labels, key, knobs)[2])
 
+@functools.partial(jax.jit, static_argnames=("name", "num_classes"))
+def _mix(images: Array, *arguments: Any, name: str, num_classes: Any) -> tuple[Array, Array]:
+    sides = None if name == "mixup" else images.shape[1:3]
+
+    def mix(images: Array, labels: Array, key: Array, knobs: Any, per_example: Array) -> Any:
+        positions = jnp.where(per_example, _batch.positions(images), 0)
+        plans = jax.vmap(lambda position: _plan(_draws.Draws(key, position), knobs, sides))
+        plans = _fusion.stored(plans(positions))
+        shares = plans[:, 0]
+        if sides is not None:
+            shares += plans[:, 3] * plans[:, 4] / (sides[0] * sides[1])
+        labels = _one_hot(labels, num_classes) if labels.ndim == 1 else labels
+        return _fusion.apart(lambda: (_mix_images(name, images, plans), _blend(labels, shares)))
+
+    sharding = jax.typeof(images).sharding
+    by_example = sharding.update(spec=PartitionSpec(sharding.spec[0]))
     with jax.named_scope(name):
-        return (
-            _batch.laid_out_as(functools.partial(_fusion.apart, mix_images), images, key, knobs),
-            _batch.laid_out_as(mix_labels, labels, key, knobs),
-        )
+        return _batch.with_auto_axes(mix, (sharding, by_example))(images, *arguments)
 
 
 def _labels(value: ArrayLike, batch: int, num_classes: int | None, dense: bool) -> Array:
@@ -156,9 +141,7 @@ def _checked_mix(
     num_classes = None if num_classes is None else checks.integer("num_classes", num_classes)
     labels = _labels(labels, len(images), num_classes, dense=name == "mixup")
     per_example = checks.flag("per_example", per_example)
-    return _mix(
-        key, images, labels, knobs, name=name, num_classes=num_classes, per_example=per_example
-    )
+    return _mix(images, labels, key, knobs, per_example, name=name, num_classes=num_classes)
 
 
 def mixup(

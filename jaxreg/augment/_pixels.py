@@ -24,12 +24,17 @@ def clip(values: Array, low: ArrayLike, high: ArrayLike) -> Array:
     return jnp.where(values > high, high, values)
 
 
+def whole(values: Array) -> Array:
+    """The nearest int32, for floats within ±2**22. It is faster than a cast, which checks range."""
+    # In this sum, the last bit of a float32 is worth exactly 1.
+    offset = np.float32(3 * 2**22)
+    total = lax.stop_gradient(values).astype(np.float32) + offset
+    return lax.bitcast_convert_type(total, np.int32) - offset.view(np.int32)
+
+
 def narrow(values: Array, dtype: DTypeLike) -> Array:
     """Floats that are within the dtype's range, rounded to it."""
-    if dtype != np.uint8:
-        return values.astype(dtype)
-    # Adding 2**23 leaves the rounded value in the low bits. A cast would check the range first.
-    return lax.bitcast_convert_type(values.astype(np.float32) + 2.0**23, np.int32).astype(np.uint8)
+    return (whole(values) if dtype == np.uint8 else values).astype(dtype)
 
 
 def saturate(values: Array, like: Array) -> Array:
@@ -41,7 +46,7 @@ def to_levels(image: Array) -> Array:
     """The nearest of the 256 grey levels, as uint8."""
     if image.dtype == np.uint8:
         return image
-    return narrow(clip(lax.stop_gradient(widen(image)), 0.0, 1.0) * 255, np.uint8)
+    return narrow(clip(widen(image), 0.0, 1.0) * 255, np.uint8)
 
 
 def from_levels(levels: Array, like: Array) -> Array:
@@ -51,9 +56,10 @@ def from_levels(levels: Array, like: Array) -> Array:
     return (levels.astype(checks.wide_dtype(like.dtype)) / 255).astype(like.dtype)
 
 
-def take(table: Array, index: Array) -> Array:
-    """`table[index]`, without the cost of NumPy's negative indices."""
-    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def take(table: Array, index: Array, axis: int = 0) -> Array:
+    """`jnp.take` for indices that are in range, without the cost of checking them."""
+    at = table.at[(slice(None),) * axis + (index,)]
+    return at.get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def rows(image: Array) -> Array:
@@ -64,3 +70,17 @@ def rows(image: Array) -> Array:
 def along_row(values: Array, width: int) -> Array:
     """One number, or one for each channel, laid out to broadcast against `rows`."""
     return jnp.tile(values, width)[None] if values.ndim else values
+
+
+def box_mask(
+    shape: tuple[int, ...], top: ArrayLike, left: ArrayLike, height: ArrayLike, width: ArrayLike
+) -> Array:
+    """True inside the box, for an image of this shape that is laid out as `rows`."""
+
+    def covers(count: int, start: ArrayLike, length: ArrayLike) -> Array:
+        # Unsigned, what lies before the start wraps round and so fails the same comparison.
+        offset = jnp.arange(count, dtype=np.int32) - jnp.asarray(start).astype(np.int32)
+        return offset.astype(np.uint32) < jnp.asarray(length).astype(np.uint32)
+
+    across = covers(shape[1] * shape[2], left * shape[2], width * shape[2])
+    return covers(shape[0], top, height)[:, None] & across[None]

@@ -88,7 +88,7 @@ def _draw_step(
     return _Step(jnp.asarray(branch), jnp.asarray(sum(amounts.values())), jnp.asarray(source))
 
 
-@_batch.batched("convention", "names", "num_ops", "interpolation", "may_loop")
+@_batch.batched("convention", "names", "num_ops", "interpolation")
 def _policy(
     images: Array,
     key: Array,
@@ -99,7 +99,6 @@ def _policy(
     num_ops: int,
     interpolation: str,
     fill: Fill,
-    may_loop: bool,
 ) -> Array:
     knobs = jax.tree.map(lambda knob: jnp.asarray(knob).astype(np.float32), knobs)
 
@@ -125,19 +124,7 @@ def _policy(
     def augment(pair: tuple[Array, _Step]) -> Array:
         return lax.scan(apply, *pair)[0]
 
-    pairs = images, jax.vmap(draw)(_batch.positions(images))
-    if not may_loop:
-        return jax.vmap(augment)(pairs)
-    # A loop runs only the operations that were drawn, on an image that stays in the cache.
-    # Accelerators need the whole batch at once, though that runs every branch.
-    return lax.platform_dependent(
-        pairs, cpu=lambda pairs: lax.map(augment, pairs), default=jax.vmap(augment)
-    )
-
-
-def _may_loop() -> bool:
-    """With more devices the batch may be sharded, unseen here, and a loop would gather it."""
-    return jax.device_count() == 1
+    return _batch.one_by_one(augment, (images, jax.vmap(draw)(_batch.positions(images))))
 
 
 def _checked_policy(
@@ -175,7 +162,6 @@ def _checked_policy(
         num_ops=checks.integer("num_ops", num_ops, 0),
         interpolation=_inputs.interpolation(interpolation, images),
         fill=_inputs.fill(fill, images),
-        may_loop=_may_loop(),
     )
 
 

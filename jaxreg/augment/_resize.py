@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg.augment import _pixels
+from jaxreg._core import checks
+from jaxreg.augment import _fusion, _pixels
 
-# Up to this many neighbours, reading each is faster than a product with a mostly zero matrix.
-_MOST_TAPS = 8
+# More neighbours than this are summed in a loop, so that compile time does not grow with them.
+_UNROLLED_TAPS = 24
 
 
 def _centres(start: Array, length: Array, count: int) -> Array:
@@ -18,49 +19,54 @@ def _centres(start: Array, length: Array, count: int) -> Array:
     return start + (jnp.arange(count, dtype=start.dtype) + 0.5) * (length / count)
 
 
-def _read(values: Array, pixel: Array, axis: int) -> Array:
-    return jnp.take(values, pixel.astype(np.uint32), axis, mode="clip")
+def _triangle(start: Array, length: Array, side: int, count: int) -> tuple[Array, Array]:
+    """For each of `count` output pixels, its first neighbour and the [taps, count] weights.
 
-
-def _filter(values: Array, start: Array, length: Array, count: int, axis: int) -> Array:
-    """Resamples one axis with a triangle that is at least one input and one output pixel wide."""
-    side = values.shape[axis]
+    The triangle reaches one input pixel or one output pixel, whichever is larger, each way.
+    """
     centres, radius = _centres(start, length, count), jnp.maximum(length / count, 1)
-
-    def weight(pixel: Array, centres: Array) -> Array:
-        # As if the box had been cut out first: pixels beyond it have no say.
-        inside = (pixel + 1 > start) & (pixel < start + length) & (pixel >= 0) & (pixel < side)
-        height = radius - jnp.abs(pixel + 0.5 - centres)
-        return jnp.where(inside & (height > 0), height, 0)
-
-    taps = math.ceil(2 * max(side / count, 1))
-    if taps > _MOST_TAPS:
-        matrix = weight(jnp.arange(side, dtype=start.dtype)[None], centres[:, None])
-        matrix /= matrix.sum(1, keepdims=True)
-        product = jnp.tensordot(
-            matrix, _pixels.widen(values), (1, axis), precision=lax.Precision.HIGHEST
-        )
-        return jnp.moveaxis(product, 0, axis)
-    pixels = [jnp.floor(centres - radius + 0.5) + tap for tap in range(taps)]
-    weights = [weight(pixel, centres) for pixel in pixels]
-    total, others = sum(weights), [other for other in range(values.ndim) if other != axis]
-    terms = (
-        jnp.expand_dims(weight / total, others) * _pixels.widen(_read(values, pixel, axis))
-        for pixel, weight in zip(pixels, weights, strict=True)
+    taps = min(math.ceil(2 * max(side / count, 1)), side)
+    first = _pixels.clip(jnp.floor(centres - radius + 0.5), 0, side - taps)
+    pixels = first[None] + jnp.arange(taps, dtype=first.dtype)[:, None]
+    weights = radius - jnp.abs(pixels + 0.5 - centres[None])
+    # As if the box had been cut out first: pixels beyond it have no say.
+    weights = jnp.where(
+        (pixels + 1 > start) & (pixels < start + length) & (weights > 0), weights, 0
     )
-    return sum(terms, start=next(terms))
+    first, weights = _fusion.stored((_pixels.whole(first), weights / sum(weights)[None]))
+    # The range is already right. Stating it here spares a check at every read.
+    return jnp.clip(first, 0, side - taps), weights
+
+
+def _filter(values: Array, first: Array, weights: Array, axis: int) -> Array:
+    others = [other for other in range(values.ndim) if other != axis]
+
+    def term(tap: int | Array) -> Array:
+        neighbours = _pixels.widen(_pixels.take(values, first + tap, axis))
+        return jnp.expand_dims(weights[tap], others) * neighbours
+
+    if len(weights) <= _UNROLLED_TAPS:
+        return sum(map(term, range(1, len(weights))), start=term(0))
+    taps = jnp.arange(1, len(weights), dtype=np.int32)
+    return lax.scan(lambda total, tap: (total + term(tap), None), term(0), taps, unroll=4)[0]
 
 
 def resize(
-    image: Array, box: Sequence[Array], *, size: tuple[int, int], interpolation: str
+    image: Array, box: Sequence[Array] | Array, *, size: tuple[int, int], interpolation: str
 ) -> Array:
     """The box (top, left, height, width) of one image, resampled to `size`."""
+    rows, columns, channels = image.shape
+    # Nearest sampling works in float32 for every dtype, so that a mask stays on its image.
+    dtype = np.float32 if interpolation == "nearest" else checks.wide_dtype(image.dtype)
+    top, left, height, width = (value.astype(dtype) for value in box)
     if interpolation == "nearest":
-        for axis in (0, 1):
-            start, length = (value.astype(np.float32) for value in box[axis::2])
-            image = _read(image, jnp.floor(_centres(start, length, size[axis])), axis)
-        return image
-    top, left, height, width = (value.astype(_pixels.widen(image).dtype) for value in box)
-    shorter = _filter(_pixels.rows(image), top, height, size[0], 0)
-    resized = _filter(shorter.reshape(size[0], *image.shape[1:]), left, width, size[1], 1)
+        y, x = _fusion.stored((_centres(top, height, size[0]), _centres(left, width, size[1])))
+        y, x = (
+            jnp.clip(_pixels.whole(jnp.floor(at)), 0, n - 1) for at, n in ((y, rows), (x, columns))
+        )
+        return _pixels.take(image.reshape(-1, channels), y[:, None] * columns + x[None])
+    down = _triangle(top, height, rows, size[0])
+    shorter = _fusion.apart(lambda: _filter(_pixels.rows(image), *down, axis=0))
+    across = _triangle(left, width, columns, size[1])
+    resized = _filter(shorter.reshape(size[0], columns, channels), *across, axis=1)
     return _pixels.narrow(resized, image.dtype)
