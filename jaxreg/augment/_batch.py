@@ -1,13 +1,13 @@
 """Turns a function of one image into a compiled function of an image or a sharded batch."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxreg._core import checks
 from jaxreg.augment import _fusion
@@ -76,19 +76,26 @@ def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Ar
     return decorate
 
 
-def one_by_one(function: Callable[[Any], Array], batch: Any) -> Array:
-    """`jax.vmap(function)(batch)`, which on a single CPU device is a loop over the images.
+def one_by_one(function: Callable[[Any, Callable[..., Array]], Array], batch: Any) -> Array:
+    """Maps `function(example, switch)` over the batch: in a loop if there is one CPU device.
 
-    A loop runs only the branch that an image takes, and keeps the image in the cache. An
-    accelerator needs the whole batch at once. So do several devices: the batch may be sharded in
-    a way that is not visible here, and a loop would gather it.
+    A loop keeps the image in the cache, and its `switch` runs only the chosen branch. An
+    accelerator needs the whole batch at once, and so runs every branch. So do several devices:
+    the batch may be sharded in a way that is not visible here, and a loop would gather it.
     """
-    function = jax.jit(function)
+    together = jax.vmap(lambda example: function(example, _select))
     if jax.device_count() > 1:
-        return jax.vmap(function)(batch)
-    return jax.lax.platform_dependent(
-        batch, cpu=functools.partial(jax.lax.map, function), default=jax.vmap(function)
-    )
+        return together(batch)
+    looped = functools.partial(lax.map, lambda example: function(example, lax.switch))
+    return lax.platform_dependent(batch, cpu=looped, default=together)
+
+
+def _select(index: Array, branches: Sequence[Callable[..., Array]], *operands: Any) -> Array:
+    """What `vmap` makes of `lax.switch`, except that this also works under `shard_map`."""
+    result = branches[0](*operands)
+    for number, branch in enumerate(branches[1:], 1):
+        result = jnp.where(index == number, branch(*operands), result)
+    return result
 
 
 def positions(batch: Array) -> Array:

@@ -59,7 +59,7 @@ _invert, _solarize, _posterize, _autocontrast = map(
 
 @_batch.batched()
 def _equalize(images: Array) -> Array:
-    return _batch.one_by_one(equalize_one, images)
+    return _batch.one_by_one(lambda image, _: equalize_one(image), images)
 
 
 def invert(images: ArrayLike) -> Array:
@@ -98,7 +98,10 @@ def posterize(images: ArrayLike, bits: Amount) -> Array:
     [[[0, 64, 192]]]
     """
     images = _inputs.photos(images)
-    return _posterize(images, _inputs.amount("bits", bits, images, 0, 8))
+    bits = _inputs.amount("bits", bits, images, 0, 8)
+    if not checks.is_traced(bits) and (np.asarray(bits) % 1).any():
+        raise ValueError(f"bits must be a whole number from 0 to 8, got {checks.show(bits)}.")
+    return _posterize(images, bits)
 
 
 def autocontrast(images: ArrayLike) -> Array:

@@ -116,12 +116,11 @@ def _policy(
 
     branches = [branch(name) for name in _branch_names(names)]
 
-    # Without the checkpoint, a gradient would store the intermediates of every branch.
-    @jax.checkpoint
-    def apply(image: Array, step: _Step) -> tuple[Array, None]:
-        return lax.switch(step.branch, branches, image, step), None
-
-    def augment(pair: tuple[Array, _Step]) -> Array:
+    def augment(pair: tuple[Array, _Step], switch: Callable[..., Array]) -> Array:
+        # Without the checkpoint, a gradient would store the intermediates of every branch.
+        apply = jax.checkpoint(
+            lambda image, step: (switch(step.branch, branches, image, step), None)
+        )
         return lax.scan(apply, *pair)[0]
 
     return _batch.one_by_one(augment, (images, jax.vmap(draw)(_batch.positions(images))))

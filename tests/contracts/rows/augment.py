@@ -1,0 +1,111 @@
+import functools
+
+import numpy as np
+
+from jaxreg import augment
+from tests.contracts.row import Row
+
+image_row = functools.partial(Row, shape=(4, 6, 6, 3))
+LABELS = np.array([0, 2, 1, 2])
+
+
+def fixed(name, knob=None, *bad_knobs, **options):
+    def call(key, x, knob):
+        return getattr(augment, name)(x, *([] if knob is None else [knob]))
+
+    return image_row(f"augment.{name}", call, knob=knob, bad_knobs=bad_knobs, **options)
+
+
+def random(name, golden, knob, bad_knobs, call=None, **options):
+    call = call or getattr(augment, name)
+    return image_row(
+        f"augment.{name}", call, knob=knob, bad_knobs=bad_knobs, golden=golden, **options
+    )
+
+
+def mixing(name, golden):
+    def call(key, x, alpha):
+        return getattr(augment, name)(key, x, LABELS, alpha=alpha, num_classes=3)
+
+    # One example passes to the next device.
+    return random(name, golden, 2.0, (-1,), call, collectives=1)
+
+
+def affine(key, x, knob):
+    return augment.affine(x, [[1, knob, 0], [0, 1, 0.5]])
+
+
+def resized_crop(key, x, knob):
+    return augment.resized_crop(x, 4, box=(0, 1, knob, 5))
+
+
+def random_crop(key, x, knob):
+    return augment.random_crop(key, x, 5, padding=2, fill=knob)
+
+
+def random_resized_crop(key, x, knob):
+    return augment.random_resized_crop(key, x, 4, scale=(knob, 1))
+
+
+def color_jitter(key, x, knob):
+    return augment.color_jitter(key, x, knob, 0.3, 0.3, 0.1)
+
+
+def random_erasing(key, x, knob):
+    return augment.random_erasing(key, x, knob, fill="noise")
+
+
+def rand_augment(key, x, knob):
+    return augment.rand_augment(key, x, magnitude=knob)
+
+
+def trivial_augment(key, x, knob):
+    # rand_augment's row runs the whole list, which is slow to compile.
+    return augment.trivial_augment(key, x, operations=["rotate", "contrast"])
+
+
+def compose(key, x, knob):
+    return augment.compose(functools.partial(augment.cutout, size=knob), augment.random_flip)(
+        key, x
+    )
+
+
+def random_apply(key, x, knob):
+    return augment.random_apply(lambda key, x: augment.invert(x), knob)(key, x)
+
+
+ROWS = [
+    fixed("flip"),
+    fixed("rotate", 20.0, np.inf),
+    fixed("translate", 1.5, np.inf),
+    fixed("zoom", 1.3, 0, -1),
+    fixed("shear", 0.3, np.inf),
+    image_row("augment.affine", affine, knob=0.3, bad_knobs=(np.inf,)),
+    image_row("augment.resized_crop", resized_crop, knob=5.5, bad_knobs=(0, 7)),
+    fixed("adjust_brightness", 1.2, -1),
+    fixed("adjust_contrast", 1.2, -1),
+    fixed("adjust_saturation", 1.2, -1),
+    fixed("adjust_sharpness", 1.2, -1),
+    fixed("adjust_hue", 0.2, -2, 18),
+    fixed("grayscale"),
+    fixed("invert"),
+    fixed("solarize", 0.6, -1, 128),
+    fixed("posterize", 4, -1, 9),
+    fixed("autocontrast"),
+    fixed("equalize", shape=(4, 18, 18, 1)),
+    random("random_flip", 7.0502, 0.99, (-0.1, 1.1)),
+    random("random_rotate", 0.5152, 30.0, (-1,)),
+    random("random_affine", -2.1137, 30.0, (-1,)),
+    random("random_crop", 1.3632, 0.5, (np.inf,), random_crop),
+    random("random_resized_crop", 0.1319, 0.5, (0, 1.5), random_resized_crop),
+    random("color_jitter", -5.4321, 0.3, (-1,), color_jitter),
+    random("cutout", 0.1866, 4, (-1, 0.5)),
+    random("random_erasing", -6.6640, 0.9, (-0.1, 1.1), random_erasing),
+    random("rand_augment", 0.3541, 12, (-1, 31), rand_augment),
+    random("trivial_augment", -4.0541, None, (), trivial_augment),
+    random("compose", 7.6290, 4, (-1,), compose),
+    random("random_apply", 5.0967, 0.99, (-0.1, 1.1), random_apply),
+    mixing("mixup", -1.1316),
+    mixing("cutmix", -1.0096),
+    mixing("mixup_or_cutmix", -0.0756),
+]
