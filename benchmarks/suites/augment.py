@@ -1,6 +1,7 @@
 """Augmentation against torchvision, timm, Keras, augmax and dm_pix."""
 
 import os
+import time
 from functools import partial
 
 import augmax
@@ -21,6 +22,15 @@ USUAL = ((256, 32, 32), (32, 224, 224))
 OTHER = ((100, 45, 61), (6, 375, 500))
 CLASSES = 100
 DEIT = partial(augment.rand_augment, magnitude_std=0.5, convention="timm")
+
+
+class Rested(Entry):
+    """PyTorch's threads spin for a while after a call, which would slow whoever comes next."""
+
+    def time(self, calls):
+        time.sleep(0.01)
+        self.call()
+        return super().time(calls)
 
 
 class Batch:
@@ -54,7 +64,7 @@ class Batch:
 
     def race(self, name, ours, peers, floor=lambda x: x + 1):
         ours = ours if isinstance(ours, Entry) else self.jax(ours)
-        floor = Entry(floor, self.array)
+        floor = Rested(floor, self.array)
         return Race(f"{name}, {self.name}", {"jaxreg": ours}, peers, alike, floor, 0.15)
 
 
@@ -196,7 +206,13 @@ def mix(name, batch):
             lambda x: Foreign(each(x, labels)[0]), batch.tensor.clone(), jit=False
         )
     entry = Entry(ours, jax.random.key(0), batch.array, jnp.asarray(batch.labels))
-    return batch.race(name, entry, peers, lambda x: x + (1 if stays_bytes else 1.0))
+
+    def floor(x):
+        return x + (1 if stays_bytes else 1.0), jnp.full(
+            (len(x), CLASSES), x[0, 0, 0, 0], jnp.float32
+        )
+
+    return batch.race(name, entry, peers, floor)
 
 
 def rand_augment(batch):

@@ -77,16 +77,11 @@ def hue_one(image: Array, shift: Array) -> Array:
     # The hue in sixths of a turn, times the chroma. Kept so, it needs no division, even for greys.
     hue = jnp.where(green == high, blue - red + 2 * chroma, red - green + 4 * chroma)
     hue = jnp.where(red == high, green - blue, hue)
-    primaries = jnp.asarray([[[0, 2, 4]]], values.dtype)
-
-    def below_high(turn: ArrayLike) -> Array:
-        # A channel is the lower, the farther round the circle its primary is, the shorter way.
-        offset = 6 * turn - primaries
-        away = jnp.abs(hue + (offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
-        return _pixels.clip(jnp.minimum(away, 6 * chroma - away) - chroma, 0.0, chroma)
-
-    # As a difference, no shift is exactly no change, in the values and in the gradient.
-    return _pixels.saturate(values + (below_high(0.0) - below_high(shift)), image)
+    # A channel is the lower, the farther round the circle its primary is, the shorter way.
+    offset = 6 * shift - jnp.asarray([[[0, 2, 4]]], values.dtype)
+    away = jnp.abs(hue + _fusion.stored(offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
+    turned = high - _pixels.clip(jnp.minimum(away, 6 * chroma - away) - chroma, 0.0, chroma)
+    return _pixels.narrow(turned, image.dtype)
 
 
 def _grayscale_one(image: Array) -> Array:

@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
@@ -26,18 +25,13 @@ def _copy_rows(image: Array, top: Array, left: Array, size: tuple[int, int], fil
     """
     height, width, channels = image.shape
     stride, rows = width * channels, top + jnp.arange(size[0], dtype=np.int32)
-
-    def copy(values: Array, start: Array) -> Array:
-        return lax.dynamic_slice(
-            values, [start], [size[1] * channels], allow_negative_indices=False
-        )
-
-    window = jax.vmap(copy, (None, 0))(image.ravel(), rows * stride + left * channels)
+    length = size[1] * channels
+    window = _pixels.runs(image.ravel(), rows * stride + left * channels, length)
     # The first or the last row has no neighbour to run into, so it alone is padded.
-    end = jnp.where(left < 0, image[0], image[-1]).ravel()
-    end = _fusion.stored(copy(jnp.pad(end, stride), stride + left * channels))
+    end = jnp.pad(jnp.where(left < 0, image[0], image[-1]).ravel(), stride)
+    end = _fusion.stored(_pixels.runs(end, (stride + left * channels)[None], length))
     is_end = rows == jnp.where(left < 0, 0, np.int32(height - 1))
-    window = jnp.where(is_end[:, None], end[None], window)
+    window = jnp.where(is_end[:, None], end, window)
     inside = _pixels.box_mask((*size, channels), -top, -left, height, width)
     return jnp.where(inside, window, _pixels.along_row(fill, size[1])).reshape(*size, channels)
 

@@ -16,17 +16,17 @@ class Draws(NamedTuple):
     key: Array
     position: Array
 
-    def _words(self, count: int, stream: int) -> Array:
-        index = self.position * np.uint32(count) + jnp.arange(count, dtype=np.uint32)
+    def _words(self, count: int, stride: int, stream: int) -> Array:
+        index = self.position * np.uint32(stride) + jnp.arange(count, dtype=np.uint32)
         return bits.words_at(self.key, index, stream)
 
     def uniform(self, count: int) -> Array:
         """Independent float32 values strictly between 0 and 1."""
-        return ((self._words(count, 0) >> 9).astype(np.float32) + 0.5) * 2.0**-23
+        return ((self._words(count, count, 0) >> 9).astype(np.float32) + 0.5) * 2.0**-23
 
-    def noise(self, count: int) -> Array:
-        """Uniform uint32 words, independent of `uniform`."""
-        return self._words(count, 1)
+    def noise(self, count: int, limit: int) -> Array:
+        """The first `count` of the image's `limit` uint32 words, independent of `uniform`."""
+        return self._words(count, limit, 1)
 
 
 def between(uniform: Array, low: ArrayLike, high: ArrayLike) -> Array:

@@ -1,5 +1,6 @@
 """Cutout and random erasing: a box of each image is painted over."""
 
+import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -15,30 +16,39 @@ from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
 _TRIES = 10
 
 
-def _erase(image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill) -> Array:
-    rows = _pixels.rows(image)
-    if fill.mode == "noise":
-        words = draws.noise(rows.size).reshape(rows.shape)
-        paint = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
-    else:
-        paint = _pixels.along_row(fill.value, image.shape[1])
-    return jnp.where(
-        _pixels.box_mask(image.shape, *_fusion.stored(jnp.stack(box))), paint, rows
-    ).reshape(image.shape)
+def _paint_box(image: Array, box: Array, paint: Array) -> Array:
+    return jnp.where(_pixels.box_mask(image.shape, *box), paint, _pixels.rows(image)).reshape(
+        image.shape
+    )
 
 
-def _paint(fill: FillLike, images: Array) -> Fill:
+def _erase(image: Array, draws: Draws, box: Array, fill: Fill, max_share: float) -> Array:
+    """Paints over (top, left, height, width), which is at most `max_share` of the image."""
+    (rows, columns, channels), box = image.shape, _fusion.stored(box)
+    if fill.mode != "noise":
+        return _paint_box(image, box, _pixels.along_row(fill.value, columns))
+    # Only as much noise is drawn as the largest box holds, with its sides rounded up. Margins of
+    # one row let each row be a plain copy from it, wherever the box lies.
+    pixels = min(math.ceil(max_share * rows * columns) + rows + columns, rows * columns)
+    words = draws.noise((pixels + 2 * columns) * channels, (rows + 2) * columns * channels)
+    noise = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
+    top, left, _, width = _pixels.whole(box)
+    starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
+    return _fusion.apart(
+        lambda: _paint_box(image, box, _pixels.runs(noise, starts, columns * channels))
+    )
+
+
+def _fill(fill: FillLike, images: Array) -> Fill:
     return _inputs.fill(fill, images, ("noise",) if _inputs.has_levels(images) else ())
 
 
 @_batch.per_image()
 def _cutout(image: Array, draws: Draws, size: tuple[Array, Array], *, fill: Fill) -> Array:
-    uniform, size = draws.uniform(2), (jnp.round(size[0]), jnp.round(size[1]))
-    top, left = (
-        _draws.below(uniform[axis], image.shape[axis]) - jnp.floor(size[axis] / 2)
-        for axis in (0, 1)
-    )
-    return _erase(image, draws, (top, left, *size), fill)
+    sides, lengths = np.array(image.shape[:2], np.float32), jnp.round(jnp.stack(size))
+    corner = _draws.below(draws.uniform(2), sides) - jnp.floor(lengths / 2)
+    start, stop = jnp.maximum(corner, 0), jnp.minimum(corner + lengths, sides)
+    return _erase(image, draws, jnp.concatenate([start, stop - start]), fill, 1.0)
 
 
 def cutout(key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0) -> Array:
@@ -64,12 +74,19 @@ def cutout(key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0) -
             raise ValueError(
                 f"size must be in pixels, got {checks.show(size)}. Multiply a share by the side."
             )
-    return _cutout(images, key, sides, fill=_paint(fill, images))
+    return _cutout(images, key, sides, fill=_fill(fill, images))
 
 
-@_batch.per_image()
+@_batch.per_image("max_share")
 def _random_erasing(
-    image: Array, draws: Draws, probability: Array, scale: Any, ratio: Any, *, fill: Fill
+    image: Array,
+    draws: Draws,
+    probability: Array,
+    scale: Any,
+    ratio: Any,
+    *,
+    fill: Fill,
+    max_share: float,
 ) -> Array:
     rows, columns = image.shape[:2]
     uniform = draws.uniform(2 * _TRIES + 3)
@@ -78,7 +95,7 @@ def _random_erasing(
     height, width = _draws.first(fits, heights, 0), _draws.first(fits, widths, 0)
     top = _draws.below(uniform[0], rows - height + 1)
     left = _draws.below(uniform[1], columns - width + 1)
-    return _erase(image, draws, (top, left, height, width), fill)
+    return _erase(image, draws, jnp.stack([top, left, height, width]), fill, max_share)
 
 
 def random_erasing(
@@ -108,4 +125,8 @@ def random_erasing(
     key, images = checks.key(key), _inputs.images(images)
     checks.probability("probability", probability)
     scale, ratio = _inputs.interval("scale", scale, 1), _inputs.interval("ratio", ratio)
-    return _random_erasing(images, key, probability, scale, ratio, fill=_paint(fill, images))
+    # Rounded up, so that a sweep over the scale seldom compiles again.
+    max_share = 1.0 if checks.is_traced(scale[1]) else math.ceil(float(scale[1]) * 6) / 6
+    return _random_erasing(
+        images, key, probability, scale, ratio, fill=_fill(fill, images), max_share=max_share
+    )

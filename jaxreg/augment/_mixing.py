@@ -39,9 +39,13 @@ def _plan(draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None) -> Arr
     return jnp.concatenate([jnp.where(cuts, 0, share)[None], start, stop - start])
 
 
-def _blend(batch: Array, weights: Array) -> Array:
+def _partners(batch: Array) -> Array:
+    return jnp.roll(batch, 1, 0)
+
+
+def _blend(values: Array, partners: Array, weights: Array) -> Array:
     """Exactly the example where the weight is 0, and exactly its partner where it is 1."""
-    values, partners = _pixels.widen(batch), _pixels.widen(jnp.roll(batch, 1, 0))
+    values, partners = _pixels.widen(values), _pixels.widen(partners)
     weights = jnp.expand_dims(weights.astype(values.dtype), range(weights.ndim, values.ndim))
     return (1 - weights) * values + weights * partners
 
@@ -49,13 +53,13 @@ def _blend(batch: Array, weights: Array) -> Array:
 def _mix_images(name: str, images: Array, plans: Array) -> Array:
     dtype = images.dtype if jnp.issubdtype(images.dtype, jnp.inexact) else np.float32
     if name == "mixup":
-        return _blend(images, plans[:, 0]).astype(dtype)
+        return _blend(images, _partners(images), plans[:, 0]).astype(dtype)
     rows = jax.vmap(_pixels.rows)(images)
     inside = jax.vmap(lambda plan: _pixels.box_mask(images.shape[1:], *plan[1:]))(plans)
     if name == "cutmix":
-        return jnp.where(inside, jnp.roll(rows, 1, 0), rows).reshape(images.shape)
+        return jnp.where(inside, _partners(rows), rows).reshape(images.shape)
     weights = jnp.where(inside, 1, plans[:, :1, None])
-    return _blend(rows, weights).astype(dtype).reshape(images.shape)
+    return _blend(rows, _partners(rows), weights).astype(dtype).reshape(images.shape)
 
 
 def _one_hot(labels: Array, num_classes: int) -> Array:
@@ -76,8 +80,10 @@ def _mix(images: Array, *arguments: Any, name: str, num_classes: Any) -> tuple[A
         shares = plans[:, 0]
         if sides is not None:
             shares += plans[:, 3] * plans[:, 4] / (sides[0] * sides[1])
-        labels = _one_hot(labels, num_classes) if labels.ndim == 1 else labels
-        return _fusion.apart(lambda: (_mix_images(name, images, plans), _blend(labels, shares)))
+        own, other = (
+            _one_hot(y, num_classes) if y.ndim == 1 else y for y in (labels, _partners(labels))
+        )
+        return _fusion.apart(lambda: _mix_images(name, images, plans)), _blend(own, other, shares)
 
     sharding = jax.typeof(images).sharding
     by_example = sharding.update(spec=PartitionSpec(sharding.spec[0]))

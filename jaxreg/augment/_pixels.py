@@ -1,5 +1,6 @@
 """Conversions between an image's dtype and the floats that it is computed in."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -56,10 +57,16 @@ def from_levels(levels: Array, like: Array) -> Array:
     return (levels.astype(checks.wide_dtype(like.dtype)) / 255).astype(like.dtype)
 
 
-def take(table: Array, index: Array, axis: int = 0) -> Array:
-    """`jnp.take` for indices that are in range, without the cost of checking them."""
-    at = table.at[(slice(None),) * axis + (index,)]
-    return at.get(mode="promise_in_bounds", wrap_negative_indices=False)
+def take(table: Array, index: Array) -> Array:
+    """`table[index]` for indices that are in range, without the cost of checking them."""
+    return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def runs(values: Array, starts: Array, length: int) -> Array:
+    """`length` consecutive values from each start. A run that does not fit is moved inwards."""
+    return jax.vmap(
+        lambda start: lax.dynamic_slice(values, [start], [length], allow_negative_indices=False)
+    )(starts)
 
 
 def rows(image: Array) -> Array:

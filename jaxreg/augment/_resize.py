@@ -38,12 +38,12 @@ def _triangle(start: Array, length: Array, side: int, count: int) -> tuple[Array
     return jnp.clip(first, 0, side - taps), weights
 
 
-def _filter(values: Array, first: Array, weights: Array, axis: int) -> Array:
-    others = [other for other in range(values.ndim) if other != axis]
+def _filter(table: Array, first: Array, weights: Array) -> Array:
+    """The weighted sum of consecutive rows of the table, from each of the rows `first`."""
 
     def term(tap: int | Array) -> Array:
-        neighbours = _pixels.widen(_pixels.take(values, first + tap, axis))
-        return jnp.expand_dims(weights[tap], others) * neighbours
+        neighbours = _pixels.widen(_pixels.take(table, first + tap))
+        return weights[tap][..., None] * neighbours
 
     if len(weights) <= _UNROLLED_TAPS:
         return sum(map(term, range(1, len(weights))), start=term(0))
@@ -66,7 +66,8 @@ def resize(
         )
         return _pixels.take(image.reshape(-1, channels), y[:, None] * columns + x[None])
     down = _triangle(top, height, rows, size[0])
-    shorter = _fusion.apart(lambda: _filter(_pixels.rows(image), *down, axis=0))
-    across = _triangle(left, width, columns, size[1])
-    resized = _filter(shorter.reshape(size[0], columns, channels), *across, axis=1)
+    shorter = _fusion.apart(_filter, _pixels.rows(image), *down)
+    first, weights = _triangle(left, width, columns, size[1])
+    first = columns * jnp.arange(size[0], dtype=np.int32)[:, None] + first[None]
+    resized = _filter(shorter.reshape(-1, channels), first, weights[:, None])
     return _pixels.narrow(resized, image.dtype)

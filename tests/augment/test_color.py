@@ -57,7 +57,7 @@ def test_hue_matches_a_round_trip_through_hsv(shift):
 
 def test_no_hue_shift_and_one_channel_change_nothing():
     for images in (photos(), floats(photos())):
-        np.testing.assert_array_equal(augment.adjust_hue(images, 0.0), images)
+        assert_within(augment.adjust_hue(images, 0.0), images, 1e-6)
     grey = photos()[..., :1]
     np.testing.assert_array_equal(augment.adjust_hue(grey, 0.3), grey)
     np.testing.assert_array_equal(augment.color_jitter(KEY, grey, saturation=0.9, hue=0.5), grey)

@@ -38,7 +38,7 @@ def test_gradients_match_finite_differences(name):
 
 def test_black_white_and_grey_pixels_pass_the_whole_gradient():
     def total(images):
-        return augment.color_jitter(KEY, augment.autocontrast(images), 0.0, 0.0, 0.0, 0.0).sum()
+        return augment.color_jitter(KEY, augment.autocontrast(images), 0.0, 0.0, 0.0).sum()
 
     flat = np.float32([0, 0.5, 1]).reshape(3, 1, 1, 1) * np.ones((2, 2, 3), np.float32)
     np.testing.assert_allclose(jax.jit(jax.grad(total))(flat), 1, atol=1e-5)

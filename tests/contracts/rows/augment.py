@@ -100,7 +100,7 @@ ROWS = [
     random("random_resized_crop", 0.1319, 0.5, (0, 1.5), random_resized_crop),
     random("color_jitter", -5.4321, 0.3, (-1,), color_jitter),
     random("cutout", 0.1866, 4, (-1, 0.5)),
-    random("random_erasing", -6.6640, 0.9, (-0.1, 1.1), random_erasing),
+    random("random_erasing", 3.9773, 0.9, (-0.1, 1.1), random_erasing),
     random("rand_augment", 0.3541, 12, (-1, 31), rand_augment),
     random("trivial_augment", -4.0541, None, (), trivial_augment),
     random("compose", 7.6290, 4, (-1,), compose),
