@@ -31,7 +31,7 @@ class Draws(NamedTuple):
 
 def between(uniform: Array, low: ArrayLike, high: ArrayLike) -> Array:
     """Uniform from `low` to `high`."""
-    return low + uniform * (jnp.asarray(high) - low)
+    return uniform * (jnp.asarray(high) - low) + low
 
 
 def below(uniform: Array, count: ArrayLike) -> Array:

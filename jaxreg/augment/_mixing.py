@@ -146,8 +146,8 @@ def _checked_mix(
     checks.probability("probability", knobs[3])
     num_classes = None if num_classes is None else checks.integer("num_classes", num_classes)
     labels = _labels(labels, len(images), num_classes, dense=name == "mixup")
-    per_example = checks.flag("per_example", per_example)
-    return _mix(images, labels, key, knobs, per_example, name=name, num_classes=num_classes)
+    each = checks.flag("per_example", per_example)
+    return _mix(images, labels, key, knobs, each, name=name, num_classes=num_classes)
 
 
 def mixup(

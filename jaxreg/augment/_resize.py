@@ -33,7 +33,7 @@ def _triangle(start: Array, length: Array, side: int, count: int) -> tuple[Array
     weights = jnp.where(
         (pixels + 1 > start) & (pixels < start + length) & (weights > 0), weights, 0
     )
-    first, weights = _fusion.stored((_pixels.whole(first), weights / sum(weights)[None]))
+    first, weights = _fusion.stored((_pixels.whole(first), weights / weights.sum(0, keepdims=True)))
     # The range is already right. Stating it here spares a check at every read.
     return jnp.clip(first, 0, side - taps), weights
 
