@@ -21,7 +21,8 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
     always = lax.platform_dependent(
         cpu=lambda: lax.optimization_barrier(jnp.asarray(True)), default=lambda: jnp.asarray(True)
     )
-    traced_once = jax.jit(lambda: function(*arguments))
+    # Without the checkpoint, a gradient would pass every intermediate out of the conditional.
+    traced_once = jax.checkpoint(lambda: function(*arguments), prevent_cse=False)
     return lax.cond(always, traced_once, lambda: jax.tree.map(jnp.zeros_like, traced_once()))
 
 

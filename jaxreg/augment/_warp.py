@@ -57,10 +57,11 @@ def inverse(forward: Map) -> Map:
     return (a, b, -a * c - b * f), (d, e, -d * c - e * f)
 
 
-def _coordinate(row: Any, size: tuple[int, int], length: int, mode: str, dtype: Any) -> Array:
+def _coordinate(row: Sequence[Array], size: tuple[int, int], length: int, mode: str) -> Array:
     """For each output pixel, where to read along an axis of the input that has this `length`."""
-    a, b, c = (jnp.asarray(entry, dtype) for entry in row)
-    y, x = (jnp.arange(n, dtype=dtype) - (n - 1) / 2 for n in size)
+    a, b, c = row
+    y, x = (jnp.arange(n, dtype=a.dtype) - (n - 1) / 2 for n in size)
+    # What is left for each pixel is one sum, which rounds alike in its index and in its weight.
     across, down = _fusion.stored((a * x, b * y + (c + (length - 1) / 2)))
     at = across[None] + down[:, None]
     if mode == "reflect":
@@ -124,6 +125,7 @@ def warp(
     height, width, _ = image.shape
     # Nearest sampling works in float32 for every dtype, so that a mask stays on its image.
     dtype = np.float32 if interpolation == "nearest" else checks.wide_dtype(image.dtype)
-    x = _coordinate(source[0], size or (height, width), width, fill.mode, dtype)
-    y = _coordinate(source[1], size or (height, width), height, fill.mode, dtype)
+    source = _fusion.stored([[jnp.asarray(entry, dtype) for entry in row] for row in source])
+    x = _coordinate(source[0], size or (height, width), width, fill.mode)
+    y = _coordinate(source[1], size or (height, width), height, fill.mode)
     return (_nearest if interpolation == "nearest" else _bilinear)(image, x, y, fill.value)
