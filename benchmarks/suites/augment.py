@@ -326,12 +326,9 @@ def recipes():
             ("DeiT", deit, (jnp.asarray(batch.labels),), Entry(theirs, jit=False)),
         ):
             arguments = jax.random.key(0), batch.array, *more
-            entries = {
-                "jaxreg": Entry(ours, *arguments),
-                "eager": Entry(ours, *arguments, jit=False),
-            }
-            peers = {"torchvision or timm": peer}
-            yield Race(f"{name}, {batch.name}", entries, peers, same_shape)
+            eager = {"jaxreg eager": Entry(ours, *arguments, jit=False)}
+            ours, peers = {"jaxreg": Entry(ours, *arguments)}, {"torchvision or timm": peer}
+            yield Race(f"{name}, {batch.name}", ours, peers, same_shape, others=eager)
 
 
 def same_shape(result, reference):

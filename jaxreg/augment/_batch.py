@@ -66,8 +66,9 @@ def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Ar
                 values = [Draws(x, position) if _is_key(x) else x.astype(dtype) for x in leaves]
                 return function(image, *structure.unflatten(values), **options)
 
-            leaves = [jnp.asarray(leaf) for leaf in leaves]
-            axes = [0 if leaf.ndim else None for leaf in leaves]
+            # Even a shared amount is mapped: shared indices would make XLA transpose the batch.
+            leaves = [x if _is_key(x) else jnp.broadcast_to(x, len(images)) for x in leaves]
+            axes = [None if _is_key(leaf) else 0 for leaf in leaves]
             return jax.vmap(one, (0, 0, axes))(images, positions(images), leaves)
 
         mapped.__name__ = function.__name__

@@ -43,6 +43,11 @@ def images(value: ArrayLike) -> Array:
     height, width, channels = shape[-3:]
     if 0 in (height, width, channels):
         raise ValueError(f"{layout} An image needs at least one pixel and one channel.")
+    if max(height, width) > 2**21 or height * width * channels > 2**30:
+        raise ValueError(
+            f"images must have sides of at most 2**21 and at most 2**30 values each, got shape "
+            f"{shape}. Cut them into tiles."
+        )
     if channels > 4 and height in (1, 3) and height != width:
         raise ValueError(
             f"{layout} That looks channels-first: convert it with jnp.moveaxis(images, -3, -1)."

@@ -5,7 +5,7 @@ The `*_one` functions act on one image and check nothing.
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
@@ -46,8 +46,8 @@ def equalize_one(image: Array) -> Array:
     counts = counts.add(1, mode="promise_in_bounds", wrap_negative_indices=False).reshape(-1, 256)
     darker = jnp.cumsum(counts, 1, np.int32) - counts
     # Pillow's rule: the pixels below the brightest level in use are spread over 255 steps.
-    step = jnp.where(counts > 0, darker, 0).max(1, keepdims=True) // 255
-    spread = jnp.minimum((darker + step // 2) // jnp.maximum(step, 1), 255)
+    step = lax.div(jnp.where(counts > 0, darker, 0).max(1, keepdims=True), np.int32(255))
+    spread = jnp.minimum(lax.div(darker + (step >> 1), jnp.maximum(step, 1)), 255)
     table = _fusion.stored(_pixels.from_levels(spread, image).ravel())
     return jnp.where(step.reshape(1, 1, -1) > 0, _pixels.take(table, bins), image)
 

@@ -75,3 +75,9 @@ def test_under_shard_map_each_shard_can_have_its_own_key():
 
     result = np.asarray(sharded(jax.device_put(photos(), jax.NamedSharding(mesh, P("data")))))
     np.testing.assert_array_equal(result[2:], pipeline(jax.random.fold_in(KEY, 1), photos()[2:]))
+
+
+def test_one_key_gives_every_frame_of_a_clip_the_same_draws():
+    clips = np.stack([photos(), photos()[::-1]], 1)
+    result = jax.vmap(augment.random_affine, (None, 1), 1)(KEY, clips)
+    np.testing.assert_array_equal(result[:, 1], augment.random_affine(KEY, clips[:, 1]))

@@ -57,6 +57,7 @@ COLOR = [
         ((2, 48, 64), "no channel axis"),
         ((8, 8), "channel axis"),
         ((2, 2, 8, 8, 3), "vmap"),
+        ((0, 2**16, 2**16, 3), "tiles"),
         ((2, 0, 8, 3), "at least one pixel"),
     ],
 )
