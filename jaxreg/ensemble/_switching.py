@@ -25,7 +25,7 @@ def call_without(
     """Calls a layer with None for a flag that it was passed, so that its attribute decides."""
     names = [*inspect.signature(signature_of).parameters][: len(args)]
     args = tuple(None if names[i : i + 1] == [flag] else arg for i, arg in enumerate(args))
-    return method(*args, **{name: value for name, value in kwargs.items() if name != flag})
+    return method(*args, **{name: None if name == flag else arg for name, arg in kwargs.items()})
 
 
 def run_switched(forward: Callable[[], Any], switched: list[bool]) -> Any:

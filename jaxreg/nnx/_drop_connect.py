@@ -73,6 +73,7 @@ class DropConnect(nnx.Module, metaclass=_Wrapping):
     ) -> Any:
         graph, params, others = nnx.split(self, nnx.Param, ...)
         dropped = self.drop_connect(params, deterministic=deterministic, rngs=rngs)
+        rngs = None if isinstance(rngs, Array) else rngs  # A bare key is used up.
         layer: Any = super(DropConnect, nnx.merge(graph, dropped, others))
         return layer.__call__(
             *args, **kwargs, **forwarded(layer.__call__, deterministic=deterministic, rngs=rngs)

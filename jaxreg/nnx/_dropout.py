@@ -9,11 +9,11 @@ from jax.typing import ArrayLike
 
 from jaxreg import noise
 from jaxreg._core.bits import AxisName
-from jaxreg.nnx._stochastic import Options, Source, Stochastic, draw
+from jaxreg.nnx._stochastic import Options, Source, Stochastic, Traceable, draw
 from jaxreg.noise._dropout import layer_dropout, needs_key
 
 
-class Dropout(nnx.Dropout):
+class Dropout(Traceable, nnx.Dropout):
     """`flax.nnx.Dropout` on jaxreg's masks. `rate` and `deterministic` may be traced.
 
     Args:

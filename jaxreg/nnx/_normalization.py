@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg.nnx._stochastic import resolve
+from jaxreg.nnx._stochastic import Traceable, resolve
 from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
 
 
@@ -46,7 +46,7 @@ def _normalize(
     return y
 
 
-class BatchNorm(nnx.BatchNorm):
+class BatchNorm(Traceable, nnx.BatchNorm):
     """`flax.nnx.BatchNorm`, with its arguments and variables, on `jaxreg.batch_norm`.
 
     The variance is always the stable one, and the statistics stay in float32 under any `dtype`.
@@ -62,7 +62,7 @@ class BatchNorm(nnx.BatchNorm):
         return _normalize(self, batch_norm, x, True, use_running_average, axis=self.axis, mask=mask)
 
 
-class GroupNorm(nnx.GroupNorm):
+class GroupNorm(Traceable, nnx.GroupNorm):
     """`flax.nnx.GroupNorm`, with its arguments and variables, on `jaxreg.group_norm`.
 
     Args:

@@ -7,13 +7,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg.nnx._mixing import shallow_copy
-from jaxreg.nnx._stochastic import Source, Switchable, draw, fork
+from jaxreg.nnx._stochastic import Source, Switchable, Traceable, draw, fork
 from jaxreg.noise._recurrent import RATES, drop_around_rnn, mask_state, unsupported_cell
 
 _RECURRENT_LAYERS = ("dense_h", "hi", "hf", "hg", "ho")
 
 
-class _Masked(nnx.Module):
+class _Masked(Traceable):
     def __init__(self, layer: Any, mask: Array) -> None:
         self.layer, self.mask = layer, mask
 

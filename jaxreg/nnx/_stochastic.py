@@ -47,7 +47,14 @@ def draw(
     return source() if isinstance(source, nnx.RngStream) else checks.key(source, "rngs"), flag
 
 
-class Switchable(nnx.Module):
+class Traceable(nnx.Module):
+    """A layer whose settings may be traced. NNX would hold a tracer as static, and leak it."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, nnx.data(value) if checks.is_traced(value) else value)
+
+
+class Switchable(Traceable):
     """A layer that `model.train()`, `model.eval()`, `nnx.view` and `mc_dropout` switch."""
 
     def set_view(self, deterministic: bool | None = None) -> None:
