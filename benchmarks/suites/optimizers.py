@@ -45,7 +45,7 @@ def decay():
             for tx in (optim.add_penalty(jaxreg.l2(0.1)), optax.add_decayed_weights(0.1, mask))
         )
         peers = {"add_decayed_weights": theirs}
-        yield Race(work, {"add_penalty": ours}, peers, same_parameters(1e-6), seconds_each=1)
+        yield Race(work, {"add_penalty": ours}, peers, same_parameters(1e-6), seconds_each=2)
 
 
 def proximal():
@@ -58,8 +58,8 @@ def proximal():
         for name, penalty in penalties.items():
             ours = training_step(optim.proximal_adam(1e-4, penalty(1e-6)), size)
             theirs = training_step(optax.adamw(1e-4), size)
-            agree = same_parameters(1e-3)
-            yield Race(f"{name}, {work}", {"proximal_adam": ours}, {"adamw": theirs}, agree)
+            entries = {"proximal_adam": ours}, {"adamw": theirs}
+            yield Race(f"{name}, {work}", *entries, same_parameters(1e-3), seconds_each=1)
 
 
 def stopping():
@@ -80,7 +80,9 @@ def stopping():
                 "not donated": Entry(update, state(), *arguments),
             }
             floor = Entry(lambda params: jax.tree.map(jnp.copy, params), params)
-            yield Race(f"{outcome}, {work}", ours, {}, agree=same_snapshot, floor=floor)
+            yield Race(
+                f"{outcome}, {work}", ours, {}, agree=same_snapshot, floor=floor, seconds_each=1
+            )
 
 
 def same_snapshot(result, reference):

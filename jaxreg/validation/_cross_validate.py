@@ -133,7 +133,8 @@ def _run(
 ) -> CrossValidation:
     def run_fold(fold: _folds.Fold) -> Any:
         train, held_out = (_rows.take(data, side.indices) for side in fold)
-        weights = (jnp.arange(len(fold.train.indices)) < fold.train.counts).astype(float)
+        positions = jnp.arange(len(fold.train.indices), dtype=jnp.int32)
+        weights = (positions < fold.train.counts).astype(float)
 
         def run(candidate: Any) -> Any:
             model = fit(candidate, train, weights)

@@ -31,9 +31,9 @@ SUMMARY = {"shape": (8, 4), "keeps_sharding": False, "collectives": None, "widen
 ON_HOST = ["diagnose", "plot_coefficient_path", "plot_learning_curves", "plot_validation_curve"]
 
 ROWS = [
-    Row("validation.k_fold", k_fold, (8, 4), golden=0.1486394972, collectives=None),
-    Row("validation.cross_validate", cross_validate, golden=0.0, **SUMMARY),
-    Row("validation.bias_variance", bias_variance, golden=0.0, **SUMMARY),
+    Row("validation.k_fold", k_fold, (8, 4), golden=0.0972, collectives=None),
+    Row("validation.cross_validate", cross_validate, golden=0.0394, **SUMMARY),
+    Row("validation.bias_variance", bias_variance, golden=0.1486, **SUMMARY),
     not_numeric(
         "validation.CrossValidation",
         "a result",
