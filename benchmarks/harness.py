@@ -12,7 +12,7 @@ class Entry:
     """A function and its arguments. It is compiled with `jax.jit` unless `jit=False`."""
 
     def __init__(self, function, *arguments, jit=True, donate=()):
-        self.function, self.arguments, self.jit, self.donate = function, arguments, jit, donate
+        self.function, self.arguments, self.jit, self.donate = function, [*arguments], jit, donate
         self.compile_seconds = self.temporary_bytes = None
         self.seconds = []
 
@@ -30,8 +30,8 @@ class Entry:
         """Runs once. The leading results replace donated arguments, as in a training loop."""
         result = jax.block_until_ready(self.function(*self.arguments))
         if self.donate:
-            fresh = dict(zip(self.donate, result, strict=False))
-            self.arguments = [fresh.get(i, old) for i, old in enumerate(self.arguments)]
+            for index, fresh in zip(self.donate, result, strict=False):
+                self.arguments[index] = fresh
         return result
 
     def time(self, calls):

@@ -1,6 +1,6 @@
 """Advantage actor-critic in a corridor, with and without the entropy bonus.
 
-A small reward lies two steps to the left of the start, and a large one six steps to the right.
+A small reward lies two steps to the left of the start, and a large one ten steps to the right.
 Without the bonus, many runs commit to the small one before they have found the other.
 """
 
@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 
 import jaxreg
 
-CELLS, START, HORIZON, EPISODES = 9, 2, 20, 8
-REWARDS = np.float32([0.2, 0, 0, 0, 0, 0, 0, 0, 1])
+CELLS, START, HORIZON, EPISODES = 13, 2, 30, 8
+REWARDS = np.float32([0.2, *[0] * (CELLS - 2), 1])
 
 
 def episode(key, logits):

@@ -1,7 +1,7 @@
 """Monte Carlo dropout on networks built from stock Flax layers.
 
-Left: on a curve with a gap in its data, the band widens away from the data. Right: on scikit-learn's
-digits (Alpaydin and Kaynak, 1998), how well confidence matches accuracy, with and without sampling.
+Left: on a curve with a gap in its data, the band widens away from the data. Right: on
+scikit-learn's digits (Alpaydin and Kaynak, 1998), how well confidence matches accuracy.
 """
 
 import argparse

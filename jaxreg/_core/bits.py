@@ -66,12 +66,11 @@ def _round_keys(key: Array, block: Array) -> list[Array]:
 def words_at(key: Array, index: Array, block: ArrayLike = 0) -> Array:
     """Uniform uint32 words for the positions `block * 2**32 + index`."""
     offset, *others = _round_keys(key, jnp.asarray(block, np.uint32))
-    state, first = index + offset, None
+    states = [index + offset]
     for (shift, multiplier), word in zip(_ROUNDS, [np.uint32(0), *others], strict=True):
-        state = (state ^ (state >> shift) ^ word) * np.uint32(multiplier)
-        first = state if first is None else first
+        states.append((states[-1] ^ (states[-1] >> shift) ^ word) * np.uint32(multiplier))
     # The rounds are a permutation, which would sample without replacement. A sum of two does not.
-    return state + first
+    return states[-1] + states[1]
 
 
 def words(

@@ -16,11 +16,11 @@ from jaxreg._core.passes import alias, centered
 
 
 class Moments(NamedTuple):
-    """Statistics that broadcast against the input. With a count of 0 they are 0 and 1."""
+    """Statistics that broadcast against the input. With a size of 0 they are 0 and 1."""
 
     mean: Array
     var: Array
-    count: Array
+    size: Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _standardize_jvp(pool: Pool, dtype: np.dtype, primals: tuple, tangents: tupl
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def push(primals: tuple, moments: Moments, tangents: tuple) -> tuple[Array, Moments]:
         (x, scale, _, epsilon, mask), (dx, dscale, dbias, depsilon) = primals, tangents
-        dx, divisor = dx.astype(moments.mean.dtype), jnp.maximum(moments.count, 1)
+        dx, divisor = dx.astype(moments.mean.dtype), jnp.maximum(moments.size, 1)
         summed, broadcast = centered(x, moments.mean, 4), centered(x, moments.mean, 2)
         if mask is not None:
             # Padding may hold anything, and must not reach the gradient as 0 * NaN.
@@ -110,7 +110,7 @@ def _standardize_jvp(pool: Pool, dtype: np.dtype, primals: tuple, tangents: tupl
         terms.append(jnp.zeros_like(dx) + (dbias - dmean * (inverse * scale)))
         if dtype != dx.dtype:
             terms = [alias(term.astype(dtype), copy) for copy, term in enumerate(terms)]
-        return terms[0] + terms[1] + terms[2], Moments(dmean, dvar, jnp.zeros_like(moments.count))
+        return terms[0] + terms[1] + terms[2], Moments(dmean, dvar, jnp.zeros_like(moments.size))
 
     result = standardize(pool, dtype, *primals)
     return result, push(primals, result[1], tangents[:4])

@@ -23,7 +23,7 @@ class EmbeddingDropout(nn.Embed, kw_only=True):
             deterministic = True
         key, flag = draw(self, (self.rate,), deterministic, rng)
         rows = embedding_dropout(key, self.embedding, inputs, self.rate, deterministic=flag)
-        return self.promote_dtype(rows, dtype=self.dtype)[0]
+        return rows.astype(self.dtype or rows.dtype)
 
 
 class TiedEmbedding(EmbeddingDropout, kw_only=True):

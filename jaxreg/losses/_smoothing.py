@@ -1,6 +1,7 @@
 """Cross-entropy with label smoothing, in closed form: no one-hot array is built."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import jax
@@ -37,10 +38,10 @@ def _times(weight: Array, value: Array) -> Array:
 def _pick(x: Array, labels: Array) -> Array:
     """`x[..., label]` for each row, however the classes are sharded."""
     sharding = jax.typeof(x).sharding
-    take = functools.partial(jnp.take_along_axis, axis=-1, mode="clip")
+    take: Callable[..., Array] = functools.partial(jnp.take_along_axis, axis=-1, mode="clip")
     if any(sharding.spec):
         rows = sharding.update(spec=PartitionSpec(*sharding.spec[:-1], None))
-        take = jax.sharding.auto_axes(take, out_sharding=rows)
+        take = jax.sharding.auto_axes(take, out_sharding=rows)  # pyright: ignore[reportAssignmentType]
     return take(x + jnp.zeros_like(labels, x.dtype), labels)
 
 

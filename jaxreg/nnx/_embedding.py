@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import Array, lax
@@ -35,13 +36,15 @@ class EmbeddingDropout(Switchable, nnx.Embed):
     def __call__(
         self,
         inputs: ArrayLike,
+        out_sharding: Any = None,
         *,
         deterministic: ArrayLike | None = None,
         rngs: Source | Array = None,
-    ) -> Array:  # pyright: ignore[reportIncompatibleMethodOverride]
+    ) -> Array:
         key, flag = draw(self, (self.rate,), deterministic, rngs, self.rngs)
         rows = embedding_dropout(key, self.embedding[...], inputs, self.rate, deterministic=flag)
-        return self.promote_dtype((rows,), dtype=self.dtype)[0]
+        (rows,) = self.promote_dtype((rows,), dtype=self.dtype)
+        return rows if out_sharding is None else jax.sharding.reshard(rows, out_sharding)
 
 
 class TiedEmbedding(EmbeddingDropout):

@@ -14,8 +14,13 @@ Source: TypeAlias = nnx.Rngs | nnx.RngStream | None
 
 
 def fork(rngs: Source, collection: str) -> Any:
-    """The layer's own stream, as `nnx.Dropout` makes it."""
-    return nnx.data(nnx.Dropout(0.0, rng_collection=collection, rngs=rngs).rngs)
+    """A stream of the layer's own, if it was given a source."""
+    if not isinstance(rngs, Source):
+        raise TypeError(
+            f"rngs must be nnx.Rngs(seed) or one of its streams, got {checks.show(rngs)}."
+        )
+    stream = rngs[collection] if isinstance(rngs, nnx.Rngs) else rngs
+    return nnx.data(None if stream is None else stream.fork())
 
 
 def resolve(layer: Any, name: str, given: ArrayLike | None) -> Any:

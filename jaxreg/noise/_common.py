@@ -12,7 +12,6 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxreg._core import checks
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable)
 
 
 def is_off(knob: ArrayLike | None, deterministic: ArrayLike) -> bool:
@@ -40,14 +39,14 @@ def switch(
     return jax.tree.map(functools.partial(jnp.where, deterministic), evaluation, result)
 
 
-def kernel(*static: str) -> Callable[[F], Any]:
+def kernel(*static: str) -> Callable[[Callable], Any]:
     """Compiles an elementwise function of a key and arrays, and of the named static keywords.
 
     `jit` makes an eager call one dispatch, and lets a deep model trace the function once. The
     checkpoint redraws the noise for the gradient, which is cheaper than storing it.
     """
 
-    def decorate(function: F) -> Any:
+    def decorate(function: Callable) -> Any:
         @functools.wraps(function)
         def redrawn(*arrays: Array, **options: Any) -> Array:
             return jax.checkpoint(functools.partial(function, **options), prevent_cse=False)(

@@ -126,7 +126,7 @@ def _normalize(
         return y, None
     if traced_running is not None:
         y = jnp.where(traced_running, by_running(stats), y)
-        batch = batch._replace(count=jnp.where(traced_running, 0, batch.count))
+        batch = batch._replace(size=jnp.where(traced_running, 0, batch.size))
     return y, _update(stats, lax.stop_gradient(batch), others, pool.group_size, momentum)
 
 
@@ -134,7 +134,7 @@ def _update(
     stats: BatchStats, batch: Moments, others: tuple[int, ...], group_size: int, momentum: Array
 ) -> BatchStats:
     """Moves toward the average over the pools that held data, and stays put if none did."""
-    seen = jnp.broadcast_to(batch.count > 0, batch.var.shape)
+    seen = jnp.broadcast_to(batch.size > 0, batch.var.shape)
     pools = seen.sum(others, batch.var.dtype)[..., ::group_size]
     momentum = momentum.astype(batch.var.dtype)
 
