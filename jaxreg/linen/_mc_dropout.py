@@ -8,7 +8,7 @@ import jax
 from jax import Array
 
 from jaxreg.ensemble._monte_carlo import monte_carlo
-from jaxreg.ensemble._switching import call_without, can_drop, run_switched
+from jaxreg.ensemble._switching import Sample, setting
 from jaxreg.ensemble._uncertainty import Kind
 from jaxreg.linen._embedding import EmbeddingDropout
 from jaxreg.linen._normalization import GroupNorm
@@ -43,7 +43,7 @@ def mc_dropout(
     rngs = kwargs.pop("rngs", {})
 
     def sample(key: Array) -> Any:
-        switched = []
+        forward = Sample(key)
 
         def intercept(method: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
             layer = context.module
@@ -52,18 +52,14 @@ def mc_dropout(
             ):
                 return method(*args, **kwargs)
             noisy = isinstance(layer, _NOISY)
-            switched.append(noisy and can_drop(layer))
-            flag = "deterministic" if noisy else "use_running_average"
             # `apply` works on a copy, so this does not reach the caller's model.
-            object.__setattr__(layer, flag, not noisy)
-            return call_without(flag, method, layer.__call__, args, kwargs)
+            object.__setattr__(layer, *setting(noisy))
+            return forward.call(layer, noisy, layer.__call__, method, args, kwargs)
 
         # Flax falls back on "params" for a stream that it was not given, whatever its name.
         names = sorted({"dropout", "params", *rngs})
         streams = {name: jax.random.fold_in(key, i) for i, name in enumerate(names)}
         with nn.intercept_methods(intercept):
-            return run_switched(
-                lambda: model.apply(variables, *args, rngs=streams, **kwargs), switched
-            )
+            return forward.run(lambda: model.apply(variables, *args, rngs=streams, **kwargs))
 
     return monte_carlo(key, sample, num_samples, chunk_size=chunk_size, summarize=summarize)

@@ -10,26 +10,22 @@ from flax import nnx
 from jax import Array
 
 from jaxreg.ensemble._monte_carlo import monte_carlo
-from jaxreg.ensemble._switching import call_without, can_drop, run_switched
+from jaxreg.ensemble._switching import Sample, setting
 from jaxreg.ensemble._uncertainty import Kind
 from jaxreg.nnx._mixing import mix_in
 from jaxreg.nnx._normalization import GroupNorm
 from jaxreg.nnx._stochastic import Switchable
 
 _NOISY = nnx.Dropout | nnx.MultiHeadAttention | Switchable
-_switched: contextvars.ContextVar[list[bool]] = contextvars.ContextVar("switched")
+_sample: contextvars.ContextVar[Sample] = contextvars.ContextVar("sample")
 
 
 class _Forced(nnx.Module):
     """Makes a layer obey its attribute, whatever flag the model passes it."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        noisy = isinstance(self, _NOISY)
-        _switched.get().append(noisy and can_drop(self))
         method = super().__call__  # pyright: ignore[reportAttributeAccessIssue]
-        return call_without(
-            "deterministic" if noisy else "use_running_average", method, method, args, kwargs
-        )
+        return _sample.get().call(self, isinstance(self, _NOISY), method, method, args, kwargs)
 
 
 def mc_dropout(
@@ -71,13 +67,15 @@ def mc_dropout(
                 )
                 node.set_value(keys.reshape(node.shape))
             elif isinstance(node, _NOISY | nnx.BatchNorm | GroupNorm):
-                noisy = isinstance(node, _NOISY)
-                setattr(node, "deterministic" if noisy else "use_running_average", not noisy)
+                setattr(node, *setting(isinstance(node, _NOISY)))
                 mix_in(_Forced, node)
         fresh = dict(zip(stateful, values, strict=True))
         positional = [fresh.get(index, value) for index, value in enumerate(args)]
         keywords = {name: fresh.get(name, value) for name, value in kwargs.items()}
-        _switched.set([])
-        return run_switched(lambda: getattr(copy, method)(*positional, **keywords), _switched.get())
+        token = _sample.set(forward := Sample(key))
+        try:
+            return forward.run(lambda: getattr(copy, method)(*positional, **keywords))
+        finally:
+            _sample.reset(token)
 
     return monte_carlo(key, sample, num_samples, chunk_size=chunk_size, summarize=summarize)

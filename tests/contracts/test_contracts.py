@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 import re
+from pathlib import Path
 
 import chex
 import flax.serialization
@@ -204,3 +205,15 @@ def test_8_states_round_trip(row, tmp_path):
         checkpointer.save(tmp_path / "state", state)
         checkpointer.wait_until_finished()
         chex.assert_trees_all_equal(checkpointer.restore(tmp_path / "state", blank), state)
+
+
+@contract(8, lambda row: row.state)
+def test_8_released_states_still_open(row):
+    """A new state adds its file: `flax.serialization.to_bytes(row.state())`. None is rewritten."""
+    stored = (Path(__file__).parent / "stored" / f"{row.name}.msgpack").read_bytes()
+    state = row.state()
+    restored = flax.serialization.from_bytes(state, stored)
+    chex.assert_trees_all_equal_shapes_and_dtypes(restored, state)
+    chex.assert_trees_all_equal(
+        flax.serialization.to_state_dict(restored), flax.serialization.msgpack_restore(stored)
+    )

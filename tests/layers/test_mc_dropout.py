@@ -135,6 +135,11 @@ def test_streams_passed_in_the_call_are_reseeded():
     assert rngs.default.count[...] == 0
 
 
+def test_a_key_passed_in_the_call_does_not_freeze_the_mask():
+    assert_dropout_of_x(L.mc_dropout(KEY, nn.Dropout(0.25), {}, X, True, KEY, num_samples=1000))
+    assert_dropout_of_x(N.mc_dropout(KEY, nnx.Dropout(0.25), X, rngs=KEY, num_samples=1000))
+
+
 def test_no_dropout_is_an_error():
     class Guarded(nn.Module):
         @nn.compact
