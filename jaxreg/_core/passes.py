@@ -1,5 +1,8 @@
 """Steers what XLA's CPU backend stores and what it recomputes. No value changes."""
 
+from collections.abc import Callable
+
+import jax
 from jax import Array, lax
 
 
@@ -36,3 +39,25 @@ def stored(mask: Array) -> Array:
         return lax.fori_loop(0, 2, lambda _, mask: ~mask, mask)
 
     return lax.platform_dependent(mask, cpu=through_loop, default=lambda mask: mask)
+
+
+def row_sums(f: Callable[[Array, Array], Array], x: Array, per_row: Array) -> Array:
+    """`f(x, per_row).sum(-1, keepdims=True)`, for an elementwise `f`.
+
+    On CPU, a fused sum along more than 32,768 elements takes over twice as long for each. So a
+    longer row is summed in equal parts, if it has a small enough divisor.
+    """
+    length = x.shape[-1]
+    least = -(-length // 32_768)
+    parts = next((n for n in range(least, 64) if n and length % n == 0), 1)
+
+    def whole(x: Array, per_row: Array) -> Array:
+        return f(x, per_row).sum(-1, keepdims=True)
+
+    def in_parts(x: Array, per_row: Array) -> Array:
+        sums = whole(x.reshape(*x.shape[:-1], parts, length // parts), per_row[..., None])
+        return lax.optimization_barrier(sums).sum(-2)
+
+    if parts == 1 or jax.typeof(x).sharding.spec[-1] is not None:
+        return whole(x, per_row)
+    return lax.platform_dependent(x, per_row, cpu=in_parts, default=whole)

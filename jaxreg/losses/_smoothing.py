@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg._core.passes import alias, centered
+from jaxreg._core.passes import alias, centered, row_sums
 from jaxreg.losses._logits import check_logits, masked, peak
 
 
@@ -49,11 +49,14 @@ def _odds(logits: Array, largest: Array, where: Array | None, copy: int) -> Arra
     return jnp.exp(masked(where, centered(logits, largest, copy), -jnp.inf))
 
 
-def _terms(logits: Array, target: _Target) -> tuple[Array, ...]:
+def _terms(logits: Array, target: _Target, keep_odds: bool = False) -> tuple[Array, ...]:
     """The peak, the log-normalizer, and `-log p` summed with the labels and over all classes."""
     labels, where = target.labels, target.where
     largest = peak(logits, where)
-    total = _odds(logits, largest, where, 1).sum(-1, keepdims=True)
+    if keep_odds or where is not None:
+        total = _odds(logits, largest, where, 1).sum(-1, keepdims=True)
+    else:
+        total = row_sums(lambda *pair: _odds(*pair, None, 1), logits, largest)
     normalizer = jnp.log(jnp.where(total == 0, 1, total))
     summed = masked(where, alias(logits, 2).astype(largest.dtype), 0).sum(-1, keepdims=True)
     classes = _classes(logits, where)
@@ -88,7 +91,9 @@ def _loss_jvp(
     primals: tuple[Array, _Target], tangents: tuple[Array, _Target]
 ) -> tuple[Array, Array]:
     (logits, target), (dlogits, dtarget) = primals, tangents
-    largest, normalizer, labelled, everywhere = _terms(logits, target)
+    # The sum's exponentials can wait in the gradient's own buffer, unless that is narrower.
+    keep_odds = logits.dtype == target.on.dtype
+    largest, normalizer, labelled, everywhere = _terms(logits, target, keep_odds)
     loss, where = _combine(target, labelled, everywhere), target.where
 
     def moves(tangent: Array) -> bool:
@@ -107,8 +112,7 @@ def _loss_jvp(
             )
             labels, mass = (classes == target.labels).astype(loss.dtype), 1
         mass = target.on * mass + target.off * _classes(logits, where)
-        # The sum's exponentials can wait in the gradient's own buffer, unless that is narrower.
-        odds = _odds(logits, largest, where, 1 if logits.dtype == loss.dtype else 3)
+        odds = _odds(logits, largest, where, 1 if keep_odds else 3)
         gradient = odds * (mass * jnp.exp(-normalizer)) - (target.on * labels + target.off)
         gradient = masked(target.counts, masked(where, gradient, 0), 0)
         tangent += (gradient * dlogits.astype(loss.dtype)).sum(-1, keepdims=True)

@@ -92,7 +92,7 @@ def test_a_soft_row_of_zeros_is_ignored():
 
 
 def test_large_offsets_and_narrow_floats():
-    logits = RNG.normal(size=(2, 30_000))
+    logits = RNG.normal(size=(2, 50_257))
     for z in (jnp.asarray(logits + 1000, "float32"), jnp.asarray(logits + 8, "float16")):
         log_p = special.log_softmax(np.asarray(z, np.float64), -1)
         np.testing.assert_allclose(
