@@ -17,9 +17,8 @@ _TRIES = 10
 
 
 def _paint_box(image: Array, box: Array, paint: Array) -> Array:
-    return jnp.where(_pixels.box_mask(image.shape, *box), paint, _pixels.rows(image)).reshape(
-        image.shape
-    )
+    inside = _pixels.box_mask(image.shape, *box)
+    return jnp.where(inside, paint, _pixels.rows(image)).reshape(image.shape)
 
 
 def _erase(image: Array, draws: Draws, box: Array, fill: Fill, max_share: float) -> Array:

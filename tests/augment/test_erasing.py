@@ -52,6 +52,13 @@ def test_erasing_does_nothing_if_no_box_fits():
     assert augment.random_erasing(KEY, ONES, 1.0, scale=(0.9, 1.0), ratio=(2.0, 3.0)).all()
 
 
+def test_a_box_is_filled_with_noise_that_never_repeats():
+    result = np.asarray(augment.random_erasing(KEY, ONES[:100], 1.0, fill="noise"))
+    inside = np.asarray(augment.random_erasing(KEY, ONES, 1.0))[:100] == 0
+    assert (result[~inside] == 1).all()
+    assert len(np.unique(result[inside])) > 0.999 * inside.sum()
+
+
 def test_noise_is_normal_for_floats_and_uniform_for_bytes():
     noise = np.asarray(augment.cutout(KEY, ONES[:100], 99, fill="noise"))
     assert stats.kstest(noise.ravel(), "norm").pvalue > 1e-3
