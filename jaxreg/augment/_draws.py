@@ -1,5 +1,6 @@
 """An image's random numbers: a function of the key and of its position in the batch only."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -66,3 +67,15 @@ def symmetric_beta(radial: Array, angular: Array, alpha: Array) -> Array:
     log_p = jnp.log(radial) / alpha
     side = jnp.cos(np.pi * angular) * jnp.sqrt(-jnp.expm1(log_p))
     return jnp.clip(0.5 + 0.5 * side / jnp.sqrt(jnp.exp(log_p) + side**2), 0, 1)
+
+
+def clipped_box(
+    uniform: Array, sides: Sequence[int], lengths: Sequence[Array]
+) -> tuple[Array, ...]:
+    """(top, left, height, width) of what the image holds of a box about a uniform pixel."""
+    starts, kept = [], []
+    for axis, (side, length) in enumerate(zip(sides, lengths, strict=True)):
+        start = below(uniform[axis], side) - jnp.floor(length / 2)
+        starts.append(jnp.maximum(start, 0))
+        kept.append(jnp.minimum(start + length, side) - starts[axis])
+    return *starts, *kept

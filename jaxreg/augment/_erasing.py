@@ -16,12 +16,14 @@ from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
 _TRIES = 10
 
 
-def _paint_box(image: Array, box: Array, paint: Array) -> Array:
+def _paint_box(image: Array, box: tuple[Array, ...], paint: Array) -> Array:
     inside = _pixels.box_mask(image.shape, *box)
     return jnp.where(inside, paint, _pixels.rows(image)).reshape(image.shape)
 
 
-def _erase(image: Array, draws: Draws, box: Array, fill: Fill, max_share: float) -> Array:
+def _erase(
+    image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill, max_share: float
+) -> Array:
     """Paints over (top, left, height, width), which is at most `max_share` of the image."""
     (rows, columns, channels), box = image.shape, _fusion.stored(box)
     if fill.mode != "noise":
@@ -31,7 +33,7 @@ def _erase(image: Array, draws: Draws, box: Array, fill: Fill, max_share: float)
     pixels = min(math.ceil(max_share * rows * columns) + rows + columns, rows * columns)
     words = draws.noise((pixels + 2 * columns) * channels, (rows + 2) * columns * channels)
     noise = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
-    top, left, _, width = _pixels.whole(box)
+    top, left, _, width = map(_pixels.whole, box)
     starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
     return _fusion.apart(
         lambda: _paint_box(image, box, _pixels.runs(noise, starts, columns * channels))
@@ -44,10 +46,8 @@ def _fill(fill: FillLike, images: Array) -> Fill:
 
 @_batch.per_image()
 def _cutout(image: Array, draws: Draws, size: tuple[Array, Array], *, fill: Fill) -> Array:
-    sides, lengths = np.array(image.shape[:2], np.float32), jnp.round(jnp.stack(size))
-    corner = _draws.below(draws.uniform(2), sides) - jnp.floor(lengths / 2)
-    start, stop = jnp.maximum(corner, 0), jnp.minimum(corner + lengths, sides)
-    return _erase(image, draws, jnp.concatenate([start, stop - start]), fill, 1.0)
+    box = _draws.clipped_box(draws.uniform(2), image.shape[:2], [jnp.round(side) for side in size])
+    return _erase(image, draws, box, fill, 1.0)
 
 
 def cutout(key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0) -> Array:
@@ -94,7 +94,7 @@ def _random_erasing(
     height, width = _draws.first(fits, heights, 0), _draws.first(fits, widths, 0)
     top = _draws.below(uniform[0], rows - height + 1)
     left = _draws.below(uniform[1], columns - width + 1)
-    return _erase(image, draws, jnp.stack([top, left, height, width]), fill, max_share)
+    return _erase(image, draws, (top, left, height, width), fill, max_share)
 
 
 def random_erasing(

@@ -19,7 +19,7 @@ from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
 
-def _plan(draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None) -> Array:
+def _plan(draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None) -> tuple[Array, ...]:
     """One example's weight for its partner in a blend, then its box if images have `sides`."""
     mixup_alpha, cutmix_alpha, switch, probability = (
         jnp.asarray(knob).astype(np.float32) for knob in knobs
@@ -31,12 +31,10 @@ def _plan(draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None) -> Arr
     share = _draws.symmetric_beta(uniform[2], uniform[3], jnp.where(mixes, alpha, 1))
     share = jnp.where(mixes, share, 0)
     if sides is None:
-        return share[None]
-    lengths = np.array(sides, np.float32)
-    centre = _draws.below(uniform[4:], lengths)
-    half = jnp.floor(jnp.sqrt(jax.lax.stop_gradient(jnp.where(cuts, share, 0))) * lengths / 2)
-    start, stop = jnp.maximum(centre - half, 0), jnp.minimum(centre + half, lengths)
-    return jnp.concatenate([jnp.where(cuts, 0, share)[None], start, stop - start])
+        return (share,)
+    root = jnp.sqrt(jax.lax.stop_gradient(jnp.where(cuts, share, 0)))
+    lengths = [2 * jnp.floor(root * side / 2) for side in sides]
+    return jnp.where(cuts, 0, share), *_draws.clipped_box(uniform[4:], sides, lengths)
 
 
 def _partners(batch: Array) -> Array:
@@ -50,15 +48,15 @@ def _blend(values: Array, partners: Array, weights: Array) -> Array:
     return (1 - weights) * values + weights * partners
 
 
-def _mix_images(name: str, images: Array, plans: Array) -> Array:
+def _mix_images(name: str, images: Array, plans: tuple[Array, ...]) -> Array:
     dtype = images.dtype if jnp.issubdtype(images.dtype, jnp.inexact) else np.float32
     if name == "mixup":
-        return _blend(images, _partners(images), plans[:, 0]).astype(dtype)
+        return _blend(images, _partners(images), plans[0]).astype(dtype)
     rows = jax.vmap(_pixels.rows)(images)
     inside = jax.vmap(lambda plan: _pixels.box_mask(images.shape[1:], *plan[1:]))(plans)
     if name == "cutmix":
         return jnp.where(inside, _partners(rows), rows).reshape(images.shape)
-    weights = jnp.where(inside, 1, plans[:, :1, None])
+    weights = jnp.where(inside, 1, plans[0][:, None, None])
     return _blend(rows, _partners(rows), weights).astype(dtype).reshape(images.shape)
 
 
@@ -77,9 +75,9 @@ def _mix(images: Array, *arguments: Any, name: str, num_classes: Any) -> tuple[A
         positions = jnp.where(per_example, _batch.positions(images), 0)
         plans = jax.vmap(lambda position: _plan(_draws.Draws(key, position), knobs, sides))
         plans = _fusion.stored(plans(positions))
-        shares = plans[:, 0]
+        shares = plans[0]
         if sides is not None:
-            shares += plans[:, 3] * plans[:, 4] / (sides[0] * sides[1])
+            shares += plans[3] * plans[4] / (sides[0] * sides[1])
         own, other = (
             _one_hot(y, num_classes) if y.ndim == 1 else y for y in (labels, _partners(labels))
         )
