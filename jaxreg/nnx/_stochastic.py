@@ -14,8 +14,13 @@ Source: TypeAlias = nnx.Rngs | nnx.RngStream | None
 
 
 def fork(rngs: Source, collection: str) -> Any:
-    """The layer's own stream, as `nnx.Dropout` makes it."""
-    return nnx.data(nnx.Dropout(0.0, rng_collection=collection, rngs=rngs).rngs)
+    """A stream of the layer's own, if it was given a source."""
+    if not isinstance(rngs, Source):
+        raise TypeError(
+            f"rngs must be nnx.Rngs(seed) or one of its streams, got {checks.show(rngs)}."
+        )
+    stream = rngs[collection] if isinstance(rngs, nnx.Rngs) else rngs
+    return nnx.data(None if stream is None else stream.fork())
 
 
 def resolve(layer: Any, name: str, given: ArrayLike | None) -> Any:
@@ -47,7 +52,14 @@ def draw(
     return source() if isinstance(source, nnx.RngStream) else checks.key(source, "rngs"), flag
 
 
-class Switchable(nnx.Module):
+class Traceable(nnx.Module):
+    """A layer whose settings may be traced. NNX would hold a tracer as static, and leak it."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, nnx.data(value) if checks.is_traced(value) else value)
+
+
+class Switchable(Traceable):
     """A layer that `model.train()`, `model.eval()`, `nnx.view` and `mc_dropout` switch."""
 
     def set_view(self, deterministic: bool | None = None) -> None:

@@ -1,6 +1,7 @@
 """Cross-validation as one compiled program."""
 
 import functools
+import numbers
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -70,7 +71,8 @@ def cross_validate(
     """Fits and scores every candidate on every fold, in one compiled program.
 
     `fit` is never shown a held-out row, so nothing that it computes can leak, scalers included. A
-    run has diverged if its score or any number in its model is not finite, and never wins.
+    run has diverged if its score, or an array of the model that `score` reads, is not finite. It
+    never wins.
 
     Args:
         fit: `(candidate, data, weights) -> model`, where `data` holds the training rows and the
@@ -112,9 +114,8 @@ def cross_validate(
     result = _run(fit, score, options, data, candidates, _folds.stack(folds, n), regularization)
     if not checks.is_traced(result.best_index) and int(result.best_index) < 0:
         raise FloatingPointError(
-            "Every candidate diverged on some fold: its score, or a number in the model that fit "
-            "returned, is NaN or inf. Lower the learning rate, check data for NaN, and return only "
-            "what score needs."
+            "Every candidate diverged on some fold: its score, or the model that fit returned, "
+            "holds NaN or inf. Lower the learning rate, and check data for NaN."
         )
     return result
 
@@ -132,7 +133,8 @@ def _run(
 ) -> CrossValidation:
     def run_fold(fold: _folds.Fold) -> Any:
         train, held_out = (_rows.take(data, side.indices) for side in fold)
-        weights = (jnp.arange(len(fold.train.indices)) < fold.train.counts).astype(float)
+        positions = jnp.arange(len(fold.train.indices), dtype=jnp.int32)
+        weights = (positions < fold.train.counts).astype(float)
 
         def run(candidate: Any) -> Any:
             model = fit(candidate, train, weights)
@@ -166,9 +168,13 @@ def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
     """The score without the padding, so that any metric is exact, or NaN if the run diverged."""
 
     def on_first(length: int) -> Array:
-        values = checks.array(
-            "What score returns", score(model, jax.tree.map(lambda x: x[:length], rows))
-        )
+        values = score(model, jax.tree.map(lambda x: x[:length], rows))
+        if not isinstance(values, jax.Array | np.ndarray | numbers.Real):
+            raise TypeError(
+                f"score must return one number or array, got a {type(values).__name__}. For more "
+                "metrics, pass keep_models=True and score result.models."
+            )
+        values = jnp.asarray(values)
         if length > 1 and values.shape == (length, length):
             raise ValueError(
                 f"score returned shape {values.shape} for {length} rows, which suggests that a "
@@ -179,8 +185,16 @@ def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
     branch = (side.counts > np.array(side.lengths, np.int32)).sum()
     value = jax.lax.switch(branch, [functools.partial(on_first, length) for length in side.lengths])
     # A model of NaN still has an accuracy, so the score alone does not show divergence.
-    numbers = [value, *(leaf.value for leaf in leaves.flatten(model) if leaf.is_float)]
-    return jnp.where(jnp.stack([jnp.isfinite(x).all() for x in numbers]).all(), value, jnp.nan)
+    arrays = [value, *_floats_read(score, model, rows)]
+    return jnp.where(jnp.stack([jnp.isfinite(x).all() for x in arrays]).all(), value, jnp.nan)
+
+
+def _floats_read(score: Score, model: Any, rows: Any) -> list[Array]:
+    """The model's leaves that `score` reads. Others, such as a padded curve, may well hold NaN."""
+    jaxpr = jax.make_jaxpr(lambda *both: score(*both))(model, rows).jaxpr
+    read = {id(var) for equation in jaxpr.eqns for var in equation.invars}
+    pairs = zip(leaves.flatten(model), jaxpr.invars, strict=False)
+    return [leaf.value for leaf, var in pairs if leaf.is_float and id(var) in read]
 
 
 def _most_regularized(settings: list[Array], close: Array, best: Array, loss: Array) -> Array:
