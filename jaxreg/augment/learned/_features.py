@@ -1,0 +1,112 @@
+"""Noise, interpolation and extrapolation among the codes of an autoencoder.
+
+From DeVries and Taylor, "Dataset Augmentation in Feature Space" (2017).
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core import bits, checks
+from jaxreg.augment.learned import _common
+
+
+@jax.jit
+def _add_noise(key: Array, features: Array, strength: Array, stddev: Array | None) -> Array:
+    wide = _common.widen(features)
+    if stddev is None:
+        variance = wide.var(0, keepdims=True)
+        # The inner `where` keeps the square root's infinite slope at 0 out of the gradient.
+        stddev = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
+    noise = bits.normal(bits.words(key, features)).astype(wide.dtype) * stddev.astype(wide.dtype)
+    return (wide + _common.weighted(strength, noise)).astype(features.dtype)
+
+
+@jax.named_scope("feature_noise")
+def feature_noise(
+    key: Array, features: ArrayLike, strength: ArrayLike = 0.5, *, stddev: ArrayLike | None = None
+) -> Array:
+    """`features + strength * stddev * N(0, 1)`: noise on the scale of each feature.
+
+    Args:
+        features: [batch, ...].
+        strength: The noise's deviation, as a multiple of the feature's.
+        stddev: Each feature's deviation over the training set. By default, that over this batch.
+
+    >>> x = jnp.array([[5.0, 0.0], [5.0, 1.0]])
+    >>> (feature_noise(jax.random.key(0), x) == x).tolist()
+    [[True, False], [True, False]]
+    """
+    key, features = checks.key(key), _common.batch("features", features)
+    checks.number("strength", strength, 0)
+    if stddev is not None:
+        checks.number("stddev", stddev, 0, scalar=False)
+        stddev = checks.broadcastable("stddev", stddev, features.shape)
+    elif len(features) == 1:
+        raise ValueError(
+            f"features of shape {features.shape} are one example, which has no spread to scale "
+            "the noise by. Pass stddev=training_features.std(0)."
+        )
+    return _add_noise(key, features, strength, stddev)
+
+
+@jax.jit
+def _step(key: Array, features: Array, neighbors: Array, amount: Array, sign: int) -> Array:
+    words = bits.words(key, neighbors, shared=range(1, neighbors.ndim))
+    k = neighbors.shape[1]
+    slots = lax.broadcasted_iota(np.uint32, (1, k) + (1,) * (neighbors.ndim - 2), 1)
+    wide = _common.widen(features)
+    # A masked sum, unlike a gather, keeps the batch's sharding.
+    chosen = jnp.where(slots == words % np.uint32(k), neighbors.astype(wide.dtype), 0).sum(1)
+    return (wide + sign * _common.weighted(amount, chosen - wide)).astype(features.dtype)
+
+
+def _move(
+    key: Array, features: ArrayLike, neighbors: ArrayLike, amount: ArrayLike, sign: int
+) -> Array:
+    key, features = checks.key(key), _common.batch("features", features)
+    neighbors = checks.array("neighbors", neighbors)
+    shape = neighbors.shape
+    fits = len(shape) > 1 and shape[1] and shape[:1] + shape[2:] == features.shape
+    if not (fits and jnp.issubdtype(neighbors.dtype, jnp.floating)):
+        raise ValueError(
+            f"neighbors must be floats of shape [batch, k, ...] for features of shape "
+            f"{features.shape}, got {checks.show(neighbors)}. Pass their features, as in "
+            "features[class_neighbors(features, labels)], or one each as partners[:, None]."
+        )
+    return _step(key, features, neighbors, amount, sign)
+
+
+@jax.named_scope("feature_interpolate")
+def feature_interpolate(
+    key: Array, features: ArrayLike, neighbors: ArrayLike, amount: ArrayLike = 0.5
+) -> Array:
+    """`x + amount * (neighbor - x)`: moves each example toward one of its neighbours, at random.
+
+    Args:
+        features: [batch, ...].
+        neighbors: [batch, k, ...]: the features at the indices from `class_neighbors`.
+        amount: From 0, the example, to 1, its neighbour.
+
+    >>> feature_interpolate(jax.random.key(0), [[1.0]], [[[3.0]]], 0.25).tolist()
+    [[1.5]]
+    """
+    checks.probability("amount", amount)
+    return _move(key, features, neighbors, amount, 1)
+
+
+@jax.named_scope("feature_extrapolate")
+def feature_extrapolate(
+    key: Array, features: ArrayLike, neighbors: ArrayLike, amount: ArrayLike = 0.5
+) -> Array:
+    """`x + amount * (x - neighbor)`: moves each example away from one of its neighbours.
+
+    The arguments are those of `feature_interpolate`, but `amount` may exceed 1.
+
+    >>> feature_extrapolate(jax.random.key(0), [[1.0]], [[[3.0]]], 0.25).tolist()
+    [[0.5]]
+    """
+    checks.number("amount", amount, 0)
+    return _move(key, features, neighbors, amount, -1)
