@@ -50,14 +50,15 @@ class MetaLearner:
 
     With `w'(a)` the classifier after its optimizer's step on `transform(key, a, images)`, the
     transform's parameters `a` descend `validation_loss(w'(a))`. The gradient is exact, through
-    that one step. Zhou et al., "MetaAugment" (2021) and Hataya et al., "Meta Approach to Data
-    Augmentation Optimization" (2022) learn policies from the same signal.
+    that step.
 
     Attributes:
         transform: `(key, params, images) -> images`: a network, or `Magnitudes`.
         loss: The classifier's `(key, params, images, labels) -> scalar`. The key is for dropout.
         transform_optimizer: An optax optimizer.
         classifier_optimizer: Another, through whose update the gradient passes.
+        lookahead: The number of steps on the batch, each with new draws, that the gradient passes
+            through. The classifier keeps only the first. Time and memory grow in proportion.
         validation_loss: The same as `loss` by default. Give one that has no dropout or penalty.
         discriminator: An optional `(params, images, labels) -> scores`. It learns to tell real
             images from transformed ones, and the transform also learns to fool it.
@@ -80,6 +81,7 @@ class MetaLearner:
     transform_optimizer: optax.GradientTransformation
     classifier_optimizer: optax.GradientTransformation
     _: dataclasses.KW_ONLY
+    lookahead: int = 1
     validation_loss: Loss | None = None
     discriminator: _gan_losses.Discriminator | None = None
     discriminator_optimizer: optax.GradientTransformation | None = None
@@ -90,6 +92,7 @@ class MetaLearner:
         _common.function("loss", self.loss, "key, params, images, labels")
         _common.optimizer("transform_optimizer", self.transform_optimizer)
         _common.optimizer("classifier_optimizer", self.classifier_optimizer)
+        checks.integer("lookahead", self.lookahead)
         checks.number("realism", self.realism, 0)
         if self.validation_loss is not None:
             _common.function("validation_loss", self.validation_loss, "key, params, images, labels")
@@ -119,20 +122,27 @@ class MetaLearner:
         self, params: Any, key: Array, state: MetaState, batch: Batch, validation: Batch
     ) -> tuple[Array, tuple[dict[str, Array], Any, Array]]:
         """The transform's objective, then its terms, the classifier's gradient and the images."""
-        transform_key, train_key, validation_key = jax.random.split(checks.key(key), 3)
+        transform_key, train_key, validation_key, further_key = jax.random.split(checks.key(key), 4)
         images, labels = _pair("batch", batch)
         made = _common.like("transform", self.transform(transform_key, params, images), images)
         train, gradient = jax.value_and_grad(self.loss, 1)(
             train_key, state.classifier, made, labels
         )
-        ahead, _ = _common.descend(
-            self.classifier_optimizer,
-            jax.tree.map(_off_zero, gradient),
-            state.classifier_optimizer,
-            state.classifier,
-        )
+
+        def step(carry: tuple[Any, Any], gradient: Any) -> tuple[Any, Any]:
+            gradient = jax.tree.map(_off_zero, gradient)
+            return _common.descend(self.classifier_optimizer, gradient, carry[1], carry[0])
+
+        def further(carry: tuple[Any, Any], keys: Array) -> tuple[tuple[Any, Any], None]:
+            made = self.transform(keys[0], params, images).astype(images.dtype)
+            return step(carry, jax.grad(self.loss, 1)(keys[1], carry[0], made, labels)), None
+
+        ahead = step((state.classifier, state.classifier_optimizer), gradient)
+        if self.lookahead > 1:
+            keys = jax.random.split(further_key, (self.lookahead - 1, 2))
+            ahead, _ = lax.scan(further, ahead, keys)
         judge = self.loss if self.validation_loss is None else self.validation_loss
-        total = _common.widen(judge(validation_key, ahead, *_pair("validation", validation)))
+        total = _common.widen(judge(validation_key, ahead[0], *_pair("validation", validation)))
         losses = {"train": train, "validation": total}
         if self.discriminator is not None:
             scores = self.discriminator(state.discriminator, made, labels)
