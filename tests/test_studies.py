@@ -64,7 +64,7 @@ def test_bad_arguments_are_refused_before_any_run(arguments, message, capsys):
 def test_choices_follow_validation_and_the_cache_follows_the_settings(tmp_path, monkeypatch):
     def train(network, data, steps, batch_size, knobs, seed):
         merit = knobs["a"] + knobs["b"] - 3 * knobs["a"] * knobs["b"] + knobs["c"]
-        merit -= abs(np.log10(knobs["learning_rate"]))
+        merit -= abs(np.log10(knobs["learning_rate"] / 0.1))
         return {
             split: {"accuracy": sign * merit, "loss": 0, "calibration": 0}
             for split, sign in (("validation", 1), ("test", -1))
@@ -75,8 +75,8 @@ def test_choices_follow_validation_and_the_cache_follows_the_settings(tmp_path, 
         return search.Experiment(networks.MLP(4), data, steps, 2, ("a", "b", "c"), tmp_path)
 
     monkeypatch.setattr(search, "train", train)
-    plain = experiment().climb({"learning_rate": 0.01}, (0.01, 0.1, 1, 10))
-    assert plain == {"learning_rate": 1}
+    plain = experiment().climb({"learning_rate": 0.01})
+    assert plain == {"learning_rate": 0.1}
     singles = [plain | change for change in ({"a": 1}, {"b": 2}, {"c": 0.5})]
     assert experiment().combine(plain, singles) == plain | {"b": 2, "c": 0.5}
 

@@ -2,15 +2,16 @@
 
 from benchmarks.studies import data, report
 from benchmarks.studies.networks import ResNet
-from benchmarks.studies.search import Experiment
+from benchmarks.studies.search import SEEDS, Experiment
 
 RUNGS = [
     ("Shifts", "shift", (1, 2)),
     ("Flips", "flip", (0.5,)),
+    ("Random erasing", "erasing", (0.5,)),
     ("Weight decay", "weight_decay", (0.1, 0.3)),
     ("Label smoothing", "smoothing", (0.02, 0.1)),
     ("Mixup", "mixup", (0.2,)),
-    ("Random erasing", "erasing", (0.5,)),
+    ("CutMix", "cutmix", (0.2,)),
     ("Dropout", "dropout", (0.2,)),
     ("Stochastic depth", "drop_path", (0.1,)),
 ]
@@ -21,7 +22,7 @@ def ladder(options):
     rungs = RUNGS[:2] if options.quick else RUNGS
     knobs = tuple(setting for _, setting, _ in rungs)
     splits = data.fashion(options.data, 2000)
-    experiment = Experiment.sized(options, ResNet(16, "batch"), splits, 3000, 32, knobs)
+    experiment = Experiment.sized(options, ResNet(16, "batch"), splits, 3000, 32, knobs, SEEDS)
 
     def row(title, arm, change, kept):
         cells = report.cells(experiment, arm)

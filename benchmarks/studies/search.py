@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.studies.training import train
 
 SEEDS = 3
-RATES = 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1
+RATES = 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2
 
 
 @dataclass
@@ -25,14 +25,15 @@ class Experiment:
     batch_size: int
     knobs: tuple[str, ...]  # Those that are compiled in. An arm leaves the others at 0.
     cache: Path
+    choosing_seeds: int = 1
 
     @classmethod
-    def sized(cls, options, network, data, steps, batch_size, knobs):
+    def sized(cls, options, network, data, steps, batch_size, knobs, choosing_seeds=1):
         """The experiment as given, or a tiny one in quick mode."""
         if options.quick:
             network, steps = network.clone(width=8), 40
             data = {split: (x[:100], y[:100]) for split, (x, y) in data.items()}
-        return cls(network, data, steps, batch_size, knobs, options.cache)
+        return cls(network, data, steps, batch_size, knobs, options.cache, choosing_seeds)
 
     def __post_init__(self):
         arrays = (np.asarray(array) for split in self.data.values() for array in split)
@@ -64,9 +65,9 @@ class Experiment:
         return json.loads(path.read_text())
 
     def merit(self, arm):
-        """Validation accuracy at the first seed, with the loss to break ties."""
-        scores = self.run(arm, 0)["validation"]
-        return scores["accuracy"], -scores["loss"]
+        """Mean validation accuracy over the choosing seeds, with the loss to break ties."""
+        runs = [self.run(arm, seed)["validation"] for seed in range(self.choosing_seeds)]
+        return tuple(np.mean([(run["accuracy"], -run["loss"]) for run in runs], 0))
 
     def tune(self, arm, name, values):
         """`arm`, with the best of `values` for that setting."""

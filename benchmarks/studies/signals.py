@@ -7,11 +7,10 @@ from benchmarks.studies.search import Experiment
 # A row's title, its setting, the values tried, and the networks to which it applies.
 EVERY = "MLP", "CNN", "GRU"
 TECHNIQUES = [
-    ("Shifts", "shift", (3, 6), EVERY),
+    ("Shifts", "shift", (3, 6, 12), EVERY),
     ("Zoom", "zoom", (0.05, 0.15), EVERY),
     ("Input noise", "noise", (0.05, 0.2), EVERY),
     ("Mixup", "mixup", (0.1, 0.4), EVERY),
-    ("CutMix", "cutmix", (0.05, 0.3), EVERY),
     ("Cutout", "cutout", (2, 6), EVERY),
     ("Weight decay", "weight_decay", (0.05, 0.3), EVERY),
     ("L2 penalty", "l2", (1e-4, 1e-3), EVERY),
@@ -71,16 +70,16 @@ def study(name, options):
     for title, setting, _ in techniques:
         value = singles[title][setting]
         without = {key: best[key] for key in best if key != setting}
-        member = best.get(setting) == value
+        within = best if best.get(setting) == value else best | {setting: value}
         rows.append(
             {
                 name: title,
                 "Setting": report.describe({setting: value}),
                 "Alone": report.cell(experiment, singles[title]),
                 "Loss alone": report.cell(experiment, singles[title], "loss"),
-                "Combination without it": report.cell(experiment, without)
-                if member
-                else "not chosen",
+                "Combination with it": report.cell(experiment, within),
+                "Without it": report.cell(experiment, without),
+                "Chosen": "yes" if within is best else "",
             }
         )
     yield f"{name.lower()}-techniques", rows
