@@ -172,8 +172,9 @@ def mask(selector: Any, params: Any) -> Any:
         listed = [f"  {leaf.path!r} {leaf.shape}" for leaf in found[:40]]
         listed += [f"  and {len(found) - 40} more"] * (len(found) > 40)
         raise ValueError(
-            f"select={unmatched[0]!r} matches no floating-point leaf. Use select.everything, or "
-            "select.matching with a glob for the whole path. The leaves are:\n" + "\n".join(listed)
+            f"select={unmatched[0]!r} matches no floating-point leaf of params. Use "
+            "select.everything, or select.matching with a glob for the whole path. The leaves "
+            "are:\n" + "\n".join(listed)
         )
     return jax.tree.unflatten(jax.tree.structure(params), picks)
 

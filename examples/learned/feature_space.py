@@ -7,7 +7,7 @@ import numpy as np
 
 import jaxreg
 from examples.learned import digits
-from jaxreg.augment import learned as augment
+from jaxreg import augment
 
 ENCODER, DECODER = digits.MLP(32), digits.MLP(64)
 

@@ -8,8 +8,7 @@ import numpy as np
 import optax
 
 from examples.learned import digits
-from jaxreg.augment import learned as augment
-from jaxreg.augment import random_affine
+from jaxreg import augment
 
 LATENT = 16
 
@@ -30,7 +29,7 @@ GAN = augment.ConditionalGAN(
     optax.adam(2e-3, b1=0.5),
     latent_size=LATENT,
     r1=0.1,
-    transform=functools.partial(random_affine, max_translate=0.05),
+    transform=functools.partial(augment.random_affine, max_translate=0.05),
 )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 
 from examples.learned import digits
-from jaxreg.augment import learned as augment
+from jaxreg import augment
 
 MAGNITUDES = augment.Magnitudes(
     rotate=40, translate_x=0.2, translate_y=0.2, zoom=0.4, shear_x=0.6, contrast=0.8

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
+from jaxreg._core import checks
 from jaxreg._core.passes import stored
 
 AxisName: TypeAlias = Hashable | PartitionSpec | None
@@ -63,6 +64,11 @@ def _round_keys(key: Array, block: Array) -> list[Array]:
     return [expanded[..., 0, 0], expanded[..., 0, 1], expanded[..., 1, 0]]
 
 
+def split(key: Array, count: int = 2) -> Array:
+    """New keys. `jax.random.split` counts in 64-bit integers, which TPUs have to emulate."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count, dtype=np.uint32))
+
+
 def words_at(key: Array, index: Array, block: ArrayLike = 0) -> Array:
     """Uniform uint32 words for the positions `block * 2**32 + index`."""
     offset, *others = _round_keys(key, jnp.asarray(block, np.uint32))
@@ -91,7 +97,7 @@ def words(
         if axis in shared:
             continue
         name = manual[axis] if axis < len(manual) else None
-        size = shape[axis] * (1 if name is None else lax.axis_size(name))
+        size = shape[axis] * checks.axis_size(name)
         part = 1 if strides[0] * size > _BLOCK else part
         if size >= _BLOCK or 2 * strides[1] * (size if part else 1) > _BLOCK:
             raise ValueError(

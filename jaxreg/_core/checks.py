@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import jax
@@ -29,14 +29,16 @@ def show(value: Any) -> str:
     """The value as an error message quotes it: arrays by their dtype and shape."""
     if isinstance(value, jax.Array | np.ndarray) and (value.ndim or is_traced(value)):
         return f"an array of dtype {value.dtype} and shape {value.shape}"
+    if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+        return "a PRNG key"
     text = str(value) if isinstance(value, jax.Array | np.generic) else repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
 
 
 def key(value: Any, name: str = "key") -> Array:
     """One typed PRNG key, from a typed or a raw one."""
-    dtype = getattr(value, "dtype", None)
-    if dtype == np.uint32 and value.ndim:
+    held = getattr(value, "dtype", None)
+    if held == np.uint32 and value.ndim:
         try:
             value = jax.random.wrap_key_data(value)
         except TypeError as error:
@@ -44,7 +46,7 @@ def key(value: Any, name: str = "key") -> Array:
                 f"{name} is {show(value)}, which is not a raw key of the default PRNG "
                 "implementation. Pass a typed key from jax.random.key(seed, impl=...)."
             ) from error
-    elif dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key):
+    elif held is None or not jnp.issubdtype(held, jax.dtypes.prng_key):
         raise TypeError(
             f"{name} must be a PRNG key, got {show(value)}. Make one with jax.random.key(seed), "
             "and check the order of the arguments."
@@ -68,6 +70,14 @@ def array(name: str, value: Any) -> Array:
     return result
 
 
+def on_host(name: str, value: Any) -> np.ndarray:
+    """A NumPy array of real numbers, at their full width."""
+    try:
+        return np.asarray(value).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must hold real numbers, got {show(value)}.") from error
+
+
 def floats(name: str, value: Any, *, complex_ok: bool = False) -> Array:
     """A JAX array of floating-point numbers."""
     result = array(name, value)
@@ -77,6 +87,16 @@ def floats(name: str, value: Any, *, complex_ok: bool = False) -> Array:
             f"{name}.astype(jnp.float32)."
         )
     return result
+
+
+def dtype(name: str, value: Any) -> np.dtype:
+    """A dtype of floats."""
+    try:
+        if jnp.issubdtype(np.dtype(value), jnp.inexact):
+            return np.dtype(value)
+    except TypeError:
+        pass
+    raise TypeError(f"{name} must be a float dtype, such as jnp.bfloat16, got {show(value)}.")
 
 
 def wide_dtype(dtype: DTypeLike) -> np.dtype:
@@ -126,7 +146,7 @@ def probability(name: str, value: Any) -> None:
 def integer(name: str, value: Any, low: int = 1) -> int:
     """A Python int of at least `low`, for a size or count that shapes the program."""
     if isinstance(value, jax.Array | np.ndarray) and not value.ndim and not is_traced(value):
-        value = value.item()
+        value = value.item() if jnp.issubdtype(value.dtype, jnp.integer) else value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         hint = " It cannot be traced: make it a static argument." if is_traced(value) else ""
         raise TypeError(f"{name} must be an integer, got {show(value)}.{hint}")
@@ -143,6 +163,27 @@ def flag(name: str, value: Any) -> bool | Array:
     return value.astype(bool) if is_traced(value) else bool(value)
 
 
+def boolean(name: str, value: Any) -> bool:
+    """A Python bool, for an option that shapes the program."""
+    result = flag(name, value)
+    if not isinstance(result, bool):
+        raise TypeError(f"{name} cannot be traced, got {show(value)}. Make it a static argument.")
+    return result
+
+
+def instance(name: str, value: Any, kind: Any, expected: str) -> None:
+    """Checks an object's class. `expected` tells the user where to get one."""
+    if not isinstance(value, kind):
+        raise TypeError(
+            f"{name} must be {expected}, got {show(value)}. Check the order of the arguments."
+        )
+
+
+def function(name: str, value: Any, arguments: str) -> None:
+    """Checks a function that the user supplies."""
+    instance(name, value, Callable, f"a function of ({arguments})")
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> None:
     """Checks an option that is one of a few strings."""
     if not isinstance(value, str) or value not in options:
@@ -153,13 +194,30 @@ def choice(name: str, value: Any, options: Collection[str]) -> None:
 
 def axes(name: str, value: int | Iterable[int], ndim: int) -> tuple[int, ...]:
     """Sorted, distinct, non-negative axes of an array with `ndim` dimensions."""
-    listed = tuple(value) if isinstance(value, Iterable) else (value,)
+    listed = tuple(value) if isinstance(value, Iterable) and np.ndim(value) else (value,)
+    if listed and not ndim:
+        raise ValueError(
+            f"{name}={show(value)} needs x to be an array, but it is one number. Check the order "
+            "of the arguments."
+        )
     if not all(isinstance(axis, numbers.Integral) and -ndim <= axis < ndim for axis in listed):
         raise ValueError(
             f"{name}={show(value)} does not fit an array with {ndim} dimensions. Use integers "
             f"from {-ndim} to {ndim - 1}."
         )
     return tuple(sorted({int(axis) % ndim for axis in listed}))
+
+
+def axis_size(axis_name: Any) -> int:
+    """The number of shards along the named axes of an enclosing map, and 1 for None."""
+    names = jax.tree.leaves(tuple(axis_name) if isinstance(axis_name, jax.P) else axis_name)
+    try:
+        return math.prod(map(jax.lax.axis_size, names))
+    except NameError as error:
+        raise ValueError(
+            f"axis_name={show(axis_name)} is not an axis of an enclosing shard_map, pmap or vmap. "
+            "Under plain jit, leave it out."
+        ) from error
 
 
 def broadcastable(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:

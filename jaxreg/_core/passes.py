@@ -1,9 +1,13 @@
 """Steers what XLA's CPU backend stores and what it recomputes. No value changes."""
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
+
+T = TypeVar("T")
 
 
 def alias(x: Array, copy: int) -> Array:
@@ -29,16 +33,25 @@ def centered(x: Array, center: Array, copy: int) -> Array:
     return x - alias(center, copy)
 
 
-def stored(mask: Array) -> Array:
-    """A small mask, computed once and not again for each element that it is broadcast to.
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`. On CPU, its inputs and its outputs are written to memory.
 
-    On CPU, fusion sees through barriers but not through a loop, here one that negates twice.
+    That backend fuses a chain of gathers and selects into one scalar loop: a crop, a flip and a
+    cutout take ten times as long together as apart. It drops barriers before it fuses, but it never
+    fuses into or out of a conditional.
     """
+    # Elsewhere the condition is a plain constant, which the compiler folds away.
+    always = lax.platform_dependent(
+        cpu=lambda: lax.optimization_barrier(jnp.asarray(True)), default=lambda: jnp.asarray(True)
+    )
+    # Without the checkpoint, a gradient would pass every intermediate out of the conditional.
+    traced_once = jax.checkpoint(lambda: function(*arguments), prevent_cse=False)
+    return lax.cond(always, traced_once, lambda: jax.tree.map(jnp.zeros_like, traced_once()))
 
-    def through_loop(mask: Array) -> Array:
-        return lax.fori_loop(0, 2, lambda _, mask: ~mask, mask)
 
-    return lax.platform_dependent(mask, cpu=through_loop, default=lambda mask: mask)
+def stored(values: T) -> T:
+    """Small values, computed once and not again for each element that they are broadcast to."""
+    return apart(lambda: values)
 
 
 def row_sums(f: Callable[[Array, Array], Array], x: Array, per_row: Array) -> Array:

@@ -1,7 +1,8 @@
 """Data augmentation that runs inside the jitted training step.
 
 Images are [batch, height, width, channels], or one image. A random transform is
-`f(key, images, ...)` and makes its own draws for each image. See docs/augmentation.md.
+`f(key, images, ...)` and makes its own draws for each image. See docs/augmentation.md
+and docs/learned-augmentation.md.
 """
 
 from jaxreg.augment._affine import (
@@ -29,8 +30,20 @@ from jaxreg.augment._flips import flip, random_flip
 from jaxreg.augment._levels import autocontrast, equalize, invert, posterize, solarize
 from jaxreg.augment._mixing import cutmix, mixup, mixup_or_cutmix
 from jaxreg.augment._policies import rand_augment, trivial_augment
+from jaxreg.augment.learned._features import feature_extrapolate, feature_interpolate, feature_noise
+from jaxreg.augment.learned._gan import ConditionalGAN, GANState
+from jaxreg.augment.learned._gan_losses import discriminator_loss, generator_loss
+from jaxreg.augment.learned._magnitudes import Magnitudes
+from jaxreg.augment.learned._meta import MetaLearner, MetaState
+from jaxreg.augment.learned._mix_generated import mix_generated
+from jaxreg.augment.learned._neighbors import class_neighbors
 
 __all__ = [
+    "ConditionalGAN",
+    "GANState",
+    "Magnitudes",
+    "MetaLearner",
+    "MetaState",
     "adjust_brightness",
     "adjust_contrast",
     "adjust_hue",
@@ -38,14 +51,21 @@ __all__ = [
     "adjust_sharpness",
     "affine",
     "autocontrast",
+    "class_neighbors",
     "color_jitter",
     "compose",
     "cutmix",
     "cutout",
+    "discriminator_loss",
     "equalize",
+    "feature_extrapolate",
+    "feature_interpolate",
+    "feature_noise",
     "flip",
+    "generator_loss",
     "grayscale",
     "invert",
+    "mix_generated",
     "mixup",
     "mixup_or_cutmix",
     "posterize",

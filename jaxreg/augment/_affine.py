@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._core.bits import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _warp
 from jaxreg.augment._inputs import Amount, Fill, FillLike, Interpolation, Interval, Size
 
@@ -158,6 +159,7 @@ def random_rotate(
     *,
     interpolation: Interpolation = "bilinear",
     fill: FillLike = 0,
+    axis_name: AxisName = None,
 ) -> Array:
     """Rotates each image by its own angle, uniform within `±max_degrees`. See `rotate`.
 
@@ -167,7 +169,8 @@ def random_rotate(
     """
     key, images = checks.key(key), _inputs.images(images)
     checks.number("max_degrees", max_degrees, 0)
-    return _random_rotate(images, key, max_degrees, **_sampling(images, interpolation, fill))
+    sampling = _sampling(images, interpolation, fill)
+    return _random_rotate(images, key, max_degrees, axis_name=axis_name, **sampling)
 
 
 @_batch.per_image("interpolation")
@@ -203,6 +206,7 @@ def random_affine(
     max_shear: Amount | None = None,
     interpolation: Interpolation = "bilinear",
     fill: FillLike = 0,
+    axis_name: AxisName = None,
 ) -> Array:
     """Shears, zooms, rotates and moves each image by its own uniform draws, sampling it once.
 
@@ -231,4 +235,5 @@ def random_affine(
         checks.number("max_shear", slope, 0)
     scale = _inputs.interval("scale", (1, 1) if scale is None else scale)
     sampling = _sampling(images, interpolation, fill)
-    return _random_affine(images, key, (degrees, *shifts, *slopes), scale, **sampling)
+    limits = degrees, *shifts, *slopes
+    return _random_affine(images, key, limits, scale, axis_name=axis_name, **sampling)

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.sharding import PartitionSpec
 
-from jaxreg._core import checks
-from jaxreg.augment import _fusion
+from jaxreg._core import checks, passes
+from jaxreg._core.bits import AxisName
 from jaxreg.augment._draws import Draws
 
 
@@ -32,11 +33,11 @@ def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Arra
 
     def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
         def run(images: Array, *arguments: Any, **options: Any) -> Array:
-            fixed = {name: options.pop(name) for name in static}
+            fixed = {name: options.pop(name) for name in static if name in options}
 
             def call(images: Array, arguments: Any, options: Any) -> Array:
                 batch = images if images.ndim == 4 else images[None]
-                result = _fusion.apart(lambda: function(batch, *arguments, **options, **fixed))
+                result = passes.apart(lambda: function(batch, *arguments, **options, **fixed))
                 return result if images.ndim == 4 else result[0]
 
             with jax.named_scope(run.__name__):
@@ -53,11 +54,13 @@ def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Ar
 
     An amount is one number or one for each image, and arrives as a wide float. A key in its place
     arrives as the image's `Draws`, and then the amounts are float32, so that the same key gives
-    the same draws for every dtype.
+    the same draws for every dtype. The option `axis_name` goes to `positions`.
     """
 
     def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
-        def mapped(images: Array, *amounts: Any, **options: Any) -> Array:
+        def mapped(
+            images: Array, *amounts: Any, axis_name: AxisName = None, **options: Any
+        ) -> Array:
             leaves, structure = jax.tree.flatten(amounts)
             random = any(map(_is_key, leaves))
             dtype = np.float32 if random else checks.wide_dtype(images.dtype)
@@ -69,10 +72,10 @@ def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Ar
             # Even a shared amount is mapped: shared indices would make XLA transpose the batch.
             leaves = [x if _is_key(x) else jnp.broadcast_to(x, len(images)) for x in leaves]
             axes = [None if _is_key(leaf) else 0 for leaf in leaves]
-            return jax.vmap(one, (0, 0, axes))(images, positions(images), leaves)
+            return jax.vmap(one, (0, 0, axes))(images, positions(images, axis_name), leaves)
 
         mapped.__name__ = function.__name__
-        return batched(*static)(mapped)
+        return batched(*static, "axis_name")(mapped)
 
     return decorate
 
@@ -99,9 +102,33 @@ def _select(index: Array, branches: Sequence[Callable[..., Array]], *operands: A
     return result
 
 
-def positions(batch: Array) -> Array:
-    """The position of each example, which its `Draws` depend on."""
-    return jnp.arange(len(batch), dtype=np.uint32)
+def _batch_axes(axis_name: AxisName) -> Any:
+    if not isinstance(axis_name, PartitionSpec):
+        return axis_name
+    first, *others = tuple(axis_name) or (None,)
+    if any(others):
+        raise ValueError(
+            f"axis_name={axis_name} splits each example, but augmentation needs it whole. Shard "
+            "only the batch."
+        )
+    return first
+
+
+def positions(batch: Array, axis_name: AxisName) -> Array:
+    """The position of each example in the whole batch, which its `Draws` depend on."""
+    axes, within = _batch_axes(axis_name), jnp.arange(len(batch), dtype=np.uint32)
+    if checks.axis_size(axes) == 1:
+        return within
+    return within + lax.axis_index(axes).astype(np.uint32) * np.uint32(len(batch))
+
+
+def previous(batch: Array, axis_name: AxisName) -> Array:
+    """For each example, the one before it in the whole batch, which wraps round."""
+    axes = _batch_axes(axis_name)
+    if (shards := checks.axis_size(axes)) == 1:
+        return jnp.roll(batch, 1, 0)
+    handed_on = lax.ppermute(batch[-1:], axes, [(i, (i + 1) % shards) for i in range(shards)])
+    return jnp.concatenate([handed_on, batch[:-1]])
 
 
 def _is_key(value: Array) -> bool:

@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
+from jaxreg._core import checks, passes
+from jaxreg._core.bits import AxisName
+from jaxreg.augment import _batch, _draws, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
 # ITU-R 601 luma in 16-bit fixed point: the weights sum to exactly 1, even in float32.
@@ -79,7 +80,7 @@ def hue_one(image: Array, shift: Array) -> Array:
     hue = jnp.where(red == high, green - blue, hue)
     # A channel is the lower, the farther round the circle its primary is, the shorter way.
     offset = 6 * shift - jnp.asarray([[[0, 2, 4]]], values.dtype)
-    away = jnp.abs(hue + _fusion.stored(offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
+    away = jnp.abs(hue + passes.stored(offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
     turned = high - _pixels.clip(jnp.minimum(away, 6 * chroma - away) - chroma, 0.0, chroma)
     return _pixels.narrow(turned, image.dtype)
 
@@ -165,7 +166,7 @@ def grayscale(images: ArrayLike) -> Array:
 
 @_batch.per_image()
 def _color_jitter(image: Array, draws: _draws.Draws, strengths: list[Array | None]) -> Array:
-    uniform = _fusion.stored(draws.uniform(4))
+    uniform = passes.stored(draws.uniform(4))
     # Staying in floats between the steps rounds once, not four times.
     values = _pixels.widen(image) / _pixels.white(image)
     for index, adjust in enumerate((brightness_one, contrast_one, saturation_one, hue_one)):
@@ -186,6 +187,8 @@ def color_jitter(
     contrast: ArrayLike | None = None,
     saturation: ArrayLike | None = None,
     hue: ArrayLike | None = None,
+    *,
+    axis_name: AxisName = None,
 ) -> Array:
     """Adjusts brightness, contrast, saturation and hue, in that order, by each image's own draws.
 
@@ -205,4 +208,4 @@ def color_jitter(
     for name, strength in named.items():
         if strength is not None:
             checks.number(name, strength, 0, 0.5 if name == "hue" else np.inf)
-    return _color_jitter(images, key, list(named.values()))
+    return _color_jitter(images, key, list(named.values()), axis_name=axis_name)

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import bits, checks
+from jaxreg._core.bits import AxisName
 from jaxreg.augment import _batch, _inputs
 from jaxreg.augment._draws import Draws
 
@@ -58,17 +59,23 @@ def compose(*transforms: Transform) -> Transform:
     return pipeline
 
 
-@_batch.batched()
-def _random_apply(images: Array, changed: Array, key: Array, probability: Array) -> Array:
-    uniform = jax.vmap(lambda position: Draws(key, position).uniform(1))(_batch.positions(images))
+@_batch.batched("axis_name")
+def _random_apply(
+    images: Array, changed: Array, key: Array, probability: Array, *, axis_name: AxisName
+) -> Array:
+    positions = _batch.positions(images, axis_name)
+    uniform = jax.vmap(lambda position: Draws(key, position).uniform(1))(positions)
     chosen = uniform < jnp.asarray(probability).astype(np.float32)
     return jnp.where(chosen[..., None, None], changed.reshape(images.shape), images)
 
 
-def random_apply(transform: Transform, probability: ArrayLike = 0.5) -> Transform:
+def random_apply(
+    transform: Transform, probability: ArrayLike = 0.5, *, axis_name: AxisName = None
+) -> Transform:
     """A transform that applies the given one to each image, independently, with a probability.
 
-    `transform` must keep the shape and the dtype. It runs on the whole batch.
+    `transform` must keep the shape and the dtype. It runs on the whole batch. `axis_name` is as in
+    `random_flip`, and is not passed on to the transform.
 
     >>> from jaxreg.augment import invert
     >>> sometimes = random_apply(lambda key, images: invert(images), 0.25)
@@ -80,13 +87,13 @@ def random_apply(transform: Transform, probability: ArrayLike = 0.5) -> Transfor
 
     def sometimes(key: Array, images: ArrayLike) -> Array:
         images = _inputs.images(images)
-        choice, inner = jax.random.split(checks.key(key))
+        choice, inner = bits.split(checks.key(key))
         changed = _call(transform, inner, images)
         if (changed.shape, changed.dtype) != (images.shape, images.dtype):
             raise ValueError(
                 f"transform must keep the shape and dtype, as only some images get it, but it made "
                 f"{checks.show(changed)} from {checks.show(images)}."
             )
-        return _random_apply(images, changed, choice, probability)
+        return _random_apply(images, changed, choice, probability, axis_name=axis_name)
 
     return sometimes

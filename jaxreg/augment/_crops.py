@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels, _warp
+from jaxreg._core import checks, passes
+from jaxreg._core.bits import AxisName
+from jaxreg.augment import _batch, _draws, _inputs, _pixels, _warp
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._inputs import Fill, FillLike, Interpolation, Interval, Size
 from jaxreg.augment._resize import resize
@@ -29,7 +30,7 @@ def _copy_rows(image: Array, top: Array, left: Array, size: tuple[int, int], fil
     window = _pixels.runs(image.ravel(), rows * stride + left * channels, length)
     # The first or the last row has no neighbour to run into, so it alone is padded.
     end = jnp.pad(jnp.where(left < 0, image[0], image[-1]).ravel(), stride)
-    end = _fusion.stored(_pixels.runs(end, (stride + left * channels)[None], length))
+    end = passes.stored(_pixels.runs(end, (stride + left * channels)[None], length))
     is_end = rows == jnp.where(left < 0, 0, np.int32(height - 1))
     window = jnp.where(is_end[:, None], end, window)
     inside = _pixels.box_mask((*size, channels), -top, -left, height, width)
@@ -42,7 +43,7 @@ def _random_crop(
 ) -> Array:
     margins = np.array(padding, np.float32)
     slack = np.subtract(image.shape[:2], size, dtype=np.float32)
-    corner = _fusion.stored(_draws.below(draws.uniform(2), slack + 2 * margins + 1) - margins)
+    corner = passes.stored(_draws.below(draws.uniform(2), slack + 2 * margins + 1) - margins)
     if fill.mode == "constant" and max(size[1], padding[1]) <= image.shape[1]:
         top, left = _pixels.whole(corner)
         return _copy_rows(image, top, left, size, fill.value)
@@ -57,6 +58,7 @@ def random_crop(
     *,
     padding: Size = 0,
     fill: FillLike = 0,
+    axis_name: AxisName = None,
 ) -> Array:
     """Pads each image, and cuts a window from it at a uniformly random place.
 
@@ -78,7 +80,14 @@ def random_crop(
             f"size must fit in the padded image, got {size} for images of {sides} with padding "
             f"{padding}. Pass padding={max(needed)} or more, or use random_resized_crop."
         )
-    return _random_crop(images, key, size=size, padding=padding, fill=_inputs.fill(fill, images))
+    return _random_crop(
+        images,
+        key,
+        size=size,
+        padding=padding,
+        fill=_inputs.fill(fill, images),
+        axis_name=axis_name,
+    )
 
 
 _resized_crop = _batch.per_image("size", "interpolation")(resize)
@@ -134,7 +143,7 @@ def _random_resized_crop(
         jnp.where(fits.any(), _draws.below(uniform[axis], slack + 1), jnp.floor(slack / 2))
         for axis, slack in enumerate((rows - height, columns - width))
     )
-    return resize(image, _fusion.stored(jnp.stack([top, left, height, width])), **options)
+    return resize(image, passes.stored(jnp.stack([top, left, height, width])), **options)
 
 
 def random_resized_crop(
@@ -145,6 +154,7 @@ def random_resized_crop(
     scale: Interval = (0.08, 1.0),
     ratio: Interval = (3 / 4, 4 / 3),
     interpolation: Interpolation = "bilinear",
+    axis_name: AxisName = None,
 ) -> Array:
     """Cuts a random box from each image and resizes it, with antialiasing.
 
@@ -168,4 +178,5 @@ def random_resized_crop(
         _inputs.interval("ratio", ratio),
         size=_inputs.size("size", images.shape[-3:-1] if size is None else size),
         interpolation=_inputs.interpolation(interpolation, images),
+        axis_name=axis_name,
     )

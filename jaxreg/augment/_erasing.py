@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
-from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
+from jaxreg._core import bits, checks, passes
+from jaxreg._core.bits import AxisName
+from jaxreg.augment import _batch, _draws, _inputs, _pixels
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
 
@@ -25,7 +26,7 @@ def _erase(
     image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill, max_share: float
 ) -> Array:
     """Paints over (top, left, height, width), which is at most `max_share` of the image."""
-    (rows, columns, channels), box = image.shape, _fusion.stored(box)
+    (rows, columns, channels), box = image.shape, passes.stored(box)
     if fill.mode != "noise":
         return _paint_box(image, box, _pixels.along_row(fill.value, columns))
     # Only as much noise is drawn as the largest box holds, with its sides rounded up. Margins of
@@ -35,7 +36,7 @@ def _erase(
     noise = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
     top, left, _, width = map(_pixels.whole, box)
     starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
-    return _fusion.apart(
+    return passes.apart(
         lambda: _paint_box(image, box, _pixels.runs(noise, starts, columns * channels))
     )
 
@@ -50,7 +51,9 @@ def _cutout(image: Array, draws: Draws, size: tuple[Array, Array], *, fill: Fill
     return _erase(image, draws, box, fill, 1.0)
 
 
-def cutout(key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0) -> Array:
+def cutout(
+    key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0, axis_name: AxisName = None
+) -> Array:
     """Paints over a box of each image. Its centre is a uniform pixel, so an edge may clip it.
 
     From DeVries and Taylor, "Improved Regularization of Convolutional Neural Networks with
@@ -73,7 +76,7 @@ def cutout(key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0) -
             raise ValueError(
                 f"size must be in pixels, got {checks.show(size)}. Multiply a share by the side."
             )
-    return _cutout(images, key, sides, fill=_fill(fill, images))
+    return _cutout(images, key, sides, fill=_fill(fill, images), axis_name=axis_name)
 
 
 @_batch.per_image("max_share")
@@ -105,6 +108,7 @@ def random_erasing(
     scale: Interval = (0.02, 1 / 3),
     ratio: Interval = (0.3, 3.3),
     fill: FillLike = 0,
+    axis_name: AxisName = None,
 ) -> Array:
     """With the given probability, paints over a box of random size that lies within the image.
 
@@ -127,5 +131,12 @@ def random_erasing(
     # Rounded up, so that a sweep over the scale seldom compiles again.
     max_share = 1.0 if checks.is_traced(scale[1]) else math.ceil(float(scale[1]) * 6) / 6
     return _random_erasing(
-        images, key, probability, scale, ratio, fill=_fill(fill, images), max_share=max_share
+        images,
+        key,
+        probability,
+        scale,
+        ratio,
+        fill=_fill(fill, images),
+        max_share=max_share,
+        axis_name=axis_name,
     )

@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._core.bits import AxisName
 from jaxreg.augment import _batch, _inputs
 from jaxreg.augment._draws import Draws
 
@@ -36,8 +37,14 @@ def random_flip(
     probability: ArrayLike = 0.5,
     *,
     direction: Direction = "horizontal",
+    axis_name: AxisName = None,
 ) -> Array:
     """Flips each image, independently, with the given probability. See `flip`.
+
+    Args:
+        axis_name: Under `shard_map`, the mesh axes that split the batch. With a replicated key,
+            each image then gets the draws that it would on one device. Every random transform
+            takes it.
 
     >>> import jax
     >>> random_flip(jax.random.key(0), jnp.uint8([[1, 2, 3]])[..., None], 1.0)[..., 0].tolist()
@@ -46,4 +53,4 @@ def random_flip(
     key, images = checks.key(key), _inputs.images(images)
     checks.probability("probability", probability)
     checks.choice("direction", direction, _AXES)
-    return _random_flip(images, key, probability, axis=_AXES[direction])
+    return _random_flip(images, key, probability, axis=_AXES[direction], axis_name=axis_name)

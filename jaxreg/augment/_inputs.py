@@ -107,14 +107,11 @@ def interpolation(value: str, images: Array) -> str:
     return value
 
 
-def _numbers(value: Any) -> Any:
+def _numbers(name: str, value: Any) -> Any:
     if not isinstance(value, list | tuple):
         return value
-    return (
-        jnp.asarray(value)
-        if any(map(checks.is_traced, jax.tree.leaves(value)))
-        else np.array(value)
-    )
+    traced = any(map(checks.is_traced, jax.tree.leaves(value)))
+    return checks.array(name, value) if traced else checks.on_host(name, value)
 
 
 def amount(
@@ -128,7 +125,7 @@ def amount(
     shape: tuple[int, ...] = (),
 ) -> Any:
     """A magnitude of the given shape, shared by the batch, or one for each image."""
-    result = _numbers(value)
+    result = _numbers(name, value)
     checks.number(name, result, low, high, above=above, scalar=False)
     if np.shape(result) not in (shape, images.shape[:-3] + shape):
         one = f"an array of shape {shape}" if shape else "a number"
@@ -177,7 +174,7 @@ def fill(value: FillLike, images: Array, rules: Sequence[str] = ("edge", "reflec
                 f"fill must be a number, or one for each channel{options}, got {value!r}."
             )
         return Fill(np.zeros((), images.dtype), value)
-    result = _numbers(value)
+    result = _numbers("fill", value)
     if np.shape(result) not in ((), images.shape[-1:]):
         raise ValueError(
             f"fill must be a number, or one for each of the {images.shape[-1]} channels, got "
@@ -185,9 +182,7 @@ def fill(value: FillLike, images: Array, rules: Sequence[str] = ("edge", "reflec
         )
     if checks.is_traced(result):
         return Fill(result.astype(images.dtype))
-    given = np.asarray(result)
-    if given.dtype.kind not in "biufV":
-        raise TypeError(f"fill must be a real number, got {checks.show(value)}.")
+    given = checks.on_host("fill", result)
     if not np.isfinite(given).all():
         raise ValueError(f"fill must be finite, got {checks.show(value)}.")
     with np.errstate(invalid="ignore"):

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg.augment import _batch, _fusion, _inputs, _pixels
+from jaxreg._core import checks, passes
+from jaxreg.augment import _batch, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
 
@@ -48,7 +48,7 @@ def equalize_one(image: Array) -> Array:
     # Pillow's rule: the pixels below the brightest level in use are spread over 255 steps.
     step = lax.div(jnp.where(counts > 0, darker, 0).max(1, keepdims=True), np.int32(255))
     spread = jnp.minimum(lax.div(darker + (step >> 1), jnp.maximum(step, 1)), 255)
-    table = _fusion.stored(_pixels.from_levels(spread, image).ravel())
+    table = passes.stored(_pixels.from_levels(spread, image).ravel())
     return jnp.where(step.reshape(1, 1, -1) > 0, _pixels.take(table, bins), image)
 
 

@@ -14,8 +14,9 @@ from jax import Array
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg.augment import _batch, _draws, _fusion, _inputs, _pixels
+from jaxreg._core import checks, passes
+from jaxreg._core.bits import AxisName
+from jaxreg.augment import _batch, _draws, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
 
@@ -37,10 +38,6 @@ def _plan(draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None) -> tup
     return jnp.where(cuts, 0, share), *_draws.clipped_box(uniform[4:], sides, lengths)
 
 
-def _partners(batch: Array) -> Array:
-    return jnp.roll(batch, 1, 0)
-
-
 def _blend(values: Array, partners: Array, weights: Array) -> Array:
     """Exactly the example where the weight is 0, and exactly its partner where it is 1."""
     values, partners = _pixels.widen(values), _pixels.widen(partners)
@@ -48,16 +45,17 @@ def _blend(values: Array, partners: Array, weights: Array) -> Array:
     return (1 - weights) * values + weights * partners
 
 
-def _mix_images(name: str, images: Array, plans: tuple[Array, ...]) -> Array:
+def _mix_images(name: str, images: Array, plans: tuple[Array, ...], axis_name: AxisName) -> Array:
     dtype = images.dtype if jnp.issubdtype(images.dtype, jnp.inexact) else np.float32
     if name == "mixup":
-        return _blend(images, _partners(images), plans[0]).astype(dtype)
+        return _blend(images, _batch.previous(images, axis_name), plans[0]).astype(dtype)
     rows = jax.vmap(_pixels.rows)(images)
+    partners = _batch.previous(rows, axis_name)
     inside = jax.vmap(lambda plan: _pixels.box_mask(images.shape[1:], *plan[1:]))(plans)
     if name == "cutmix":
-        return jnp.where(inside, _partners(rows), rows).reshape(images.shape)
+        return jnp.where(inside, partners, rows).reshape(images.shape)
     weights = jnp.where(inside, 1, plans[0][:, None, None])
-    return _blend(rows, _partners(rows), weights).astype(dtype).reshape(images.shape)
+    return _blend(rows, partners, weights).astype(dtype).reshape(images.shape)
 
 
 def _one_hot(labels: Array, num_classes: int) -> Array:
@@ -67,21 +65,25 @@ def _one_hot(labels: Array, num_classes: int) -> Array:
     return jnp.where((labels >= 0) & (labels < num_classes), hot, np.nan)
 
 
-@functools.partial(jax.jit, static_argnames=("name", "num_classes"))
-def _mix(images: Array, *arguments: Any, name: str, num_classes: Any) -> tuple[Array, Array]:
+@functools.partial(jax.jit, static_argnames=("name", "num_classes", "axis_name"))
+def _mix(
+    images: Array, *arguments: Any, name: str, num_classes: Any, axis_name: AxisName
+) -> tuple[Array, Array]:
     sides = None if name == "mixup" else images.shape[1:3]
 
     def mix(images: Array, labels: Array, key: Array, knobs: Any, per_example: Array) -> Any:
-        positions = jnp.where(per_example, _batch.positions(images), 0)
+        positions = jnp.where(per_example, _batch.positions(images, axis_name), 0)
         plans = jax.vmap(lambda position: _plan(_draws.Draws(key, position), knobs, sides))
-        plans = _fusion.stored(plans(positions))
+        plans = passes.stored(plans(positions))
         shares = plans[0]
         if sides is not None:
             shares += plans[3] * plans[4] / (sides[0] * sides[1])
         own, other = (
-            _one_hot(y, num_classes) if y.ndim == 1 else y for y in (labels, _partners(labels))
+            _one_hot(y, num_classes) if y.ndim == 1 else y
+            for y in (labels, _batch.previous(labels, axis_name))
         )
-        return _fusion.apart(lambda: _mix_images(name, images, plans)), _blend(own, other, shares)
+        mixed = passes.apart(lambda: _mix_images(name, images, plans, axis_name))
+        return mixed, _blend(own, other, shares)
 
     sharding = jax.typeof(images).sharding
     by_example = sharding.update(spec=PartitionSpec(sharding.spec[0]))
@@ -131,12 +133,17 @@ def _checked_mix(
     knobs: tuple[Any, Any, Any, Any],
     num_classes: int | None,
     per_example: bool,
+    axis_name: AxisName,
 ) -> tuple[Array, Array]:
     key = checks.key(key)
     images = checks.array("images", images) if name == "mixup" else _inputs.images(images)
     if images.ndim < (1 if name == "mixup" else 4):
         raise ValueError(
             f"images must be a batch, as {name} pairs its examples, got shape {images.shape}."
+        )
+    if name != "mixup" and min(images.shape[1:3]) < 3:
+        raise ValueError(
+            f"images must be at least 3 x 3 for CutMix's box, got shape {images.shape}. Use mixup."
         )
     checks.number("alpha", knobs[0], 0)
     checks.number("alpha", knobs[1], 0)
@@ -145,7 +152,9 @@ def _checked_mix(
     num_classes = None if num_classes is None else checks.integer("num_classes", num_classes)
     labels = _labels(labels, len(images), num_classes, dense=name == "mixup")
     each = checks.flag("per_example", per_example)
-    return _mix(images, labels, key, knobs, each, name=name, num_classes=num_classes)
+    return _mix(
+        images, labels, key, knobs, each, name=name, num_classes=num_classes, axis_name=axis_name
+    )
 
 
 def mixup(
@@ -157,6 +166,7 @@ def mixup(
     num_classes: int | None = None,
     probability: ArrayLike = 1.0,
     per_example: bool = True,
+    axis_name: AxisName = None,
 ) -> tuple[Array, Array]:
     """Blends each example and its label with the one before it: `λ x[i] + (1 - λ) x[i - 1]`.
 
@@ -171,6 +181,7 @@ def mixup(
         num_classes: Needed with class indices.
         probability: The chance that an example is mixed at all.
         per_example: False makes one set of draws for the whole batch.
+        axis_name: As in `random_flip`. Each shard's last example then goes to the next shard.
 
     Returns:
         The mixed examples, and their soft labels in at least float32.
@@ -180,7 +191,7 @@ def mixup(
     True
     """
     knobs = alpha, 0.0, 0.0, probability
-    return _checked_mix("mixup", key, images, labels, knobs, num_classes, per_example)
+    return _checked_mix("mixup", key, images, labels, knobs, num_classes, per_example, axis_name)
 
 
 def cutmix(
@@ -192,6 +203,7 @@ def cutmix(
     num_classes: int | None = None,
     probability: ArrayLike = 1.0,
     per_example: bool = True,
+    axis_name: AxisName = None,
 ) -> tuple[Array, Array]:
     """Pastes into each image a box from the one before it, and weights the labels by area.
 
@@ -206,7 +218,7 @@ def cutmix(
     [True, True]
     """
     knobs = 0.0, alpha, 1.0, probability
-    return _checked_mix("cutmix", key, images, labels, knobs, num_classes, per_example)
+    return _checked_mix("cutmix", key, images, labels, knobs, num_classes, per_example, axis_name)
 
 
 def mixup_or_cutmix(
@@ -219,6 +231,7 @@ def mixup_or_cutmix(
     switch_probability: ArrayLike = 0.5,
     probability: ArrayLike = 1.0,
     per_example: bool = True,
+    axis_name: AxisName = None,
 ) -> tuple[Array, Array]:
     """Gives each example `cutmix` with `switch_probability`, and otherwise `mixup`.
 
@@ -231,4 +244,6 @@ def mixup_or_cutmix(
     ('float32', (4, 10))
     """
     knobs = *_inputs.pair("alpha", alpha, "(mixup's, CutMix's)"), switch_probability, probability
-    return _checked_mix("mixup_or_cutmix", key, images, labels, knobs, num_classes, per_example)
+    return _checked_mix(
+        "mixup_or_cutmix", key, images, labels, knobs, num_classes, per_example, axis_name
+    )

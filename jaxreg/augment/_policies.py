@@ -1,6 +1,6 @@
 """RandAugment and TrivialAugment: each image gets its own few operations from a list."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -11,6 +11,7 @@ from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._core.bits import AxisName
 from jaxreg.augment import _batch, _color, _draws, _inputs, _levels, _pixels, _warp
 from jaxreg.augment._conventions import RAND_AUGMENT, TRIVIAL_AUGMENT, Convention
 from jaxreg.augment._inputs import Fill, FillLike, Interpolation
@@ -88,7 +89,7 @@ def _draw_step(
     return _Step(jnp.asarray(branch), jnp.asarray(sum(amounts.values())), jnp.asarray(source))
 
 
-@_batch.batched("convention", "names", "num_ops", "interpolation")
+@_batch.batched("convention", "names", "num_ops", "interpolation", "axis_name")
 def _policy(
     images: Array,
     key: Array,
@@ -99,6 +100,7 @@ def _policy(
     num_ops: int,
     interpolation: str,
     fill: Fill,
+    axis_name: AxisName,
 ) -> Array:
     knobs = jax.tree.map(lambda knob: jnp.asarray(knob).astype(np.float32), knobs)
 
@@ -123,7 +125,8 @@ def _policy(
         )
         return lax.scan(apply, *pair)[0]
 
-    return _batch.one_by_one(augment, (images, jax.vmap(draw)(_batch.positions(images))))
+    steps = jax.vmap(draw)(_batch.positions(images, axis_name))
+    return _batch.one_by_one(augment, (images, steps))
 
 
 def _checked_policy(
@@ -135,11 +138,11 @@ def _checked_policy(
     operations: Sequence[str] | None,
     interpolation: str | None,
     fill: FillLike | None,
+    axis_name: AxisName,
 ) -> Array:
     key = checks.key(key)
-    if isinstance(operations, str) or not (
-        names := tuple(convention.amounts if operations is None else operations)
-    ):
+    listed = convention.amounts if operations is None else operations
+    if isinstance(listed, str) or not isinstance(listed, Iterable) or not (names := tuple(listed)):
         raise ValueError(
             f"operations must be a list of one or more names, got {checks.show(operations)}."
         )
@@ -161,6 +164,7 @@ def _checked_policy(
         num_ops=checks.integer("num_ops", num_ops, 0),
         interpolation=_inputs.interpolation(interpolation, images),
         fill=_inputs.fill(fill, images),
+        axis_name=axis_name,
     )
 
 
@@ -176,6 +180,7 @@ def rand_augment(
     operations: Sequence[str] | None = None,
     interpolation: Interpolation | None = None,
     fill: FillLike | None = None,
+    axis_name: AxisName = None,
 ) -> Array:
     """Applies `num_ops` operations to each image, drawn with replacement, at one magnitude.
 
@@ -207,7 +212,9 @@ def rand_augment(
     checks.number("magnitude_std", magnitude_std, 0)
     checks.probability("probability", probability)
     knobs = magnitude, magnitude_std, probability
-    return _checked_policy(key, images, knobs, rules, num_ops, operations, interpolation, fill)
+    return _checked_policy(
+        key, images, knobs, rules, num_ops, operations, interpolation, fill, axis_name
+    )
 
 
 def trivial_augment(
@@ -217,6 +224,7 @@ def trivial_augment(
     operations: Sequence[str] | None = None,
     interpolation: Interpolation = "nearest",
     fill: FillLike = 0,
+    axis_name: AxisName = None,
 ) -> Array:
     """Applies one operation to each image, at one of 31 strengths. Both are uniform.
 
@@ -229,4 +237,6 @@ def trivial_augment(
     0
     """
     knobs = None, None, 1.0
-    return _checked_policy(key, images, knobs, TRIVIAL_AUGMENT, 1, operations, interpolation, fill)
+    return _checked_policy(
+        key, images, knobs, TRIVIAL_AUGMENT, 1, operations, interpolation, fill, axis_name
+    )

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import checks
-from jaxreg.augment import _fusion, _pixels
+from jaxreg._core import checks, passes
+from jaxreg.augment import _pixels
 from jaxreg.augment._inputs import Fill
 
 Map: TypeAlias = Sequence[Sequence[Any]] | Array
@@ -62,7 +62,7 @@ def _coordinate(row: Sequence[Array], size: tuple[int, int], length: int, mode: 
     a, b, c = row
     y, x = (jnp.arange(n, dtype=a.dtype) - (n - 1) / 2 for n in size)
     # What is left for each pixel is one sum, which rounds alike in its index and in its weight.
-    across, down = _fusion.stored((a * x, b * y + (c + (length - 1) / 2)))
+    across, down = passes.stored((a * x, b * y + (c + (length - 1) / 2)))
     at = across[None] + down[:, None]
     if mode == "reflect":
         period = max(2 * length - 2, 1)
@@ -83,7 +83,7 @@ def _nearest(image: Array, x: Array, y: Array, fill: Array) -> Array:
         return jnp.where(index[..., None] < 0, jnp.broadcast_to(fill, pixels.shape), pixels)
 
     # The indices vectorize on their own, but not in one loop with the reads.
-    return _fusion.apart(read)
+    return passes.apart(read)
 
 
 def _neighbours(at: Array, length: int) -> tuple[Array, Array, Array]:
@@ -125,7 +125,7 @@ def warp(
     height, width, _ = image.shape
     # Nearest sampling works in float32 for every dtype, so that a mask stays on its image.
     dtype = np.float32 if interpolation == "nearest" else checks.wide_dtype(image.dtype)
-    source = _fusion.stored([[jnp.asarray(entry, dtype) for entry in row] for row in source])
+    source = passes.stored([[jnp.asarray(entry, dtype) for entry in row] for row in source])
     x = _coordinate(source[0], size or (height, width), width, fill.mode)
     y = _coordinate(source[1], size or (height, width), height, fill.mode)
     return (_nearest if interpolation == "nearest" else _bilinear)(image, x, y, fill.value)

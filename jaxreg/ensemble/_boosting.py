@@ -94,7 +94,9 @@ def boosting(
     checks.number("subsample", subsample, 0, 1, above=True)
     if checks.is_traced(subsample):
         raise TypeError("subsample sets a shape, so it cannot be traced. Make it a Python number.")
-    data, n = _rows.as_rows("x and y", {"x": x, "y": checks.array("y", y)})
+    if jnp.iscomplexobj(y := checks.array("y", y)):
+        raise TypeError(f"y must be real, got {checks.show(y)}. Stack its two parts as columns.")
+    data, n = _rows.as_rows("x and y", {"x": x, "y": y})
     sizes = checks.integer("num_stages", num_stages), max(1, round(n * float(subsample)))
     initial = None if initial is None else checks.array("initial", initial)
     arrays = checks.key(key), data["x"], data["y"], shrinkage, initial

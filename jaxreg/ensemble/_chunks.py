@@ -17,6 +17,12 @@ def check_size(chunk_size: Any) -> int | None:
     return None if chunk_size is None else checks.integer("chunk_size", chunk_size)
 
 
+def equal_chunks(count: int, most: int) -> tuple[int, int]:
+    """Their number and size. The last may run past the end: a remainder would compile again."""
+    chunks = math.ceil(count / most)
+    return chunks, math.ceil(count / chunks)
+
+
 def chunked_map(f: Callable[[Any], Any], xs: Any, chunk_size: int | None) -> Any:
     """`jax.vmap(f)(xs)`, at most `chunk_size` rows at a time. `None` keeps within the budget."""
     count = len(jax.tree.leaves(xs)[0])
@@ -30,9 +36,7 @@ def chunked_map(f: Callable[[Any], Any], xs: Any, chunk_size: int | None) -> Any
         return whole(xs)
     if chunk_size == 1:
         return jax.lax.map(f, xs)
-    # Equal chunks, the last filled with repeats: a remainder would compile `f` a second time.
-    chunks = math.ceil(count / chunk_size)
-    size = math.ceil(count / chunks)
+    chunks, size = equal_chunks(count, chunk_size)
     rows = jnp.minimum(jnp.arange(chunks * size), count - 1).reshape(chunks, size)
     results = jax.lax.map(jax.vmap(f), jax.tree.map(lambda x: x[rows], xs))
     return jax.tree.map(lambda y: y.reshape(chunks * size, *y.shape[2:])[:count], results)

@@ -13,12 +13,9 @@ Predict = Callable[[Any, Any], Array]
 
 
 def check_functions(**functions: Any) -> None:
+    arguments = {"fit": "key, x, y", "predict": "model, x", "loss": "predictions, y"}
     for name, function in functions.items():
-        if not callable(function):
-            raise TypeError(
-                f"{name} must be a function, got {checks.show(function)}. Check the order of the "
-                "arguments."
-            )
+        checks.function(name, function, arguments[name])
 
 
 def predictions(predict: Predict, model: Any, x: Any) -> Array:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core import checks
+from jaxreg.ensemble._chunks import equal_chunks
 from jaxreg.ensemble._uncertainty import KINDS, Kind, Tally
 
 
@@ -43,15 +44,12 @@ def monte_carlo(
     1.0
     """
     key = checks.key(key)
-    if not callable(f):
-        raise TypeError(f"f must be a function of a key, got {checks.show(f)}.")
+    checks.function("f", f, "key")
     num_samples = checks.integer("num_samples", num_samples)
     most = checks.integer("chunk_size", chunk_size)
     if summarize is not None:
         checks.choice("summarize", summarize, KINDS)
-    # Equal chunks compile `f` once; the last may run a little past the end.
-    chunks = -(-num_samples // most)
-    size = -(-num_samples // chunks)
+    chunks, size = equal_chunks(num_samples, most)
 
     @jax.jit
     def draw(chunk: Array) -> Any:

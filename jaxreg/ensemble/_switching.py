@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from jax import Array
 
-from jaxreg._core import checks
+from jaxreg._core import bits, checks
 
 # A cached `jit` inside the model would replay its old trace, or keep ours for later calls.
 _trace = jax.make_user_context()
@@ -43,7 +43,7 @@ class Sample:
             # A key that the model passes on from its caller would be the same in every sample.
             if name in _KEYS and isinstance(value, Array):
                 return jax.random.fold_in(
-                    checks.key(value), jax.random.bits(self._key, (), "uint32")
+                    checks.key(value), bits.words_at(self._key, jax.numpy.uint32(0))
                 )
             return None if name == setting(noisy)[0] else value
 

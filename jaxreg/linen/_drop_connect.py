@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg import select as selectors
+from jaxreg._core import checks
 from jaxreg.linen._stochastic import Stochastic, draw
 from jaxreg.noise._drop_connect import drop_connect, forwarded, refuse_cell
 
@@ -28,6 +29,8 @@ class DropConnect(Stochastic):
 
     def setup(self) -> None:
         refuse_cell(self.layer)
+        checks.probability("rate", self.rate)
+        selectors.as_selector(self.select)
         nn.share_scope(self, self.layer)
 
     def __call__(

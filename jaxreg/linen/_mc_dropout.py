@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 from jax import Array
 
+from jaxreg._core import checks
 from jaxreg.ensemble._monte_carlo import monte_carlo
 from jaxreg.ensemble._switching import Sample, setting
 from jaxreg.ensemble._uncertainty import Kind
@@ -40,6 +41,8 @@ def mc_dropout(
     Raises:
         ValueError: If the model runs no dropout.
     """
+    checks.instance("model", model, nn.Module, "a Linen module")
+    checks.instance("variables", variables, Mapping, "the dict that model.init returns")
     rngs = kwargs.pop("rngs", {})
 
     def sample(key: Array) -> Any:

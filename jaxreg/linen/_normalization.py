@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core import checks
 from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
-from jaxreg.normalization._group_norm import count_groups
+from jaxreg.normalization._group_norm import channels_of, count_groups
 
 
 def _normalize(
@@ -113,13 +113,13 @@ class GroupNorm(nn.GroupNorm):
         mask: ArrayLike | None = None,
     ) -> Array:
         x = checks.array("x", x)
-        groups = count_groups(x.shape[-1], self.num_groups, self.group_size)
+        groups = count_groups(channels_of(x), self.num_groups, self.group_size)
         return _normalize(
             self,
             tracked_group_norm,
             x,
             x.shape[-1:],
-            (groups,) if self.track_stats else None,
+            (groups,) if checks.boolean("track_stats", self.track_stats) else None,
             use_running_average=self.track_stats
             and nn.merge_param(
                 "use_running_average", self.use_running_average, use_running_average

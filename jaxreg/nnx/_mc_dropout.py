@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from jaxreg._core import checks
 from jaxreg.ensemble._monte_carlo import monte_carlo
 from jaxreg.ensemble._switching import Sample, setting
 from jaxreg.ensemble._uncertainty import Kind
@@ -49,6 +50,8 @@ def mc_dropout(
     Raises:
         ValueError: If the model runs no dropout.
     """
+    checks.instance("model", model, nnx.Module, "an NNX module")
+    checks.function(f"method={method!r} of the model", getattr(model, str(method), None), "*args")
 
     def sample(key: Array) -> Any:
         stateful = {

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from jaxreg._core import checks
 from jaxreg.nnx._stochastic import Traceable, resolve
 from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
+from jaxreg.normalization._group_norm import count_groups
 
 
 def _normalize(
@@ -42,7 +43,8 @@ def _normalize(
         **options,
     )
     if tracked and checks.flag("use_running_average", running) is not True:
-        layer.mean[...], layer.var[...] = stats
+        layer.mean.set_value(stats.mean)
+        layer.var.set_value(stats.var)
     return y
 
 
@@ -84,8 +86,9 @@ class GroupNorm(Traceable, nnx.GroupNorm):
         momentum: float = 0.99,
         **flax_options: Any,
     ) -> None:
+        count_groups(checks.integer("num_features", num_features), num_groups, group_size)
         super().__init__(num_features, num_groups, group_size, **flax_options)
-        self.track_stats = track_stats
+        self.track_stats = checks.boolean("track_stats", track_stats)
         self.use_running_average = use_running_average
         self.momentum = momentum
         if track_stats:

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
@@ -101,6 +100,10 @@ def _attention(
     query, key_, value = (checks.floats(name, x) for name, x in arrays.items())
     _check(query, key_, value)
     checks.probability("rate", rate)
+    checks.axis_size(options["axis_name"])
+    options |= {
+        name: checks.boolean(name, options[name]) for name in ("is_causal", "broadcast_dropout")
+    }
     shape = (*query.shape[:-3], query.shape[-2], query.shape[-3], key_.shape[-3])
     if bias is not None:
         bias = checks.broadcastable("bias", checks.floats("bias", bias), shape)
@@ -191,7 +194,11 @@ def flax_attention(
 
     Linen passes only those that the signature names. `module` sows the weights in `collection`.
     """
-    dtype = np.dtype(dtype or jnp.result_type(query, key, value))
+    query, key, value = map(checks.floats, ("query", "key", "value"), (query, key, value))
+    dtype = checks.dtype("dtype", dtype or jnp.result_type(query, key, value))
+    checks.probability("dropout_rate", dropout_rate)
+    if not is_off(dropout_rate, deterministic):
+        checks.key(dropout_rng, "dropout_rng")
     einsums = qk_attn_weights_einsum, attn_weights_value_einsum
     output, weights = _attention(
         dropout_rng,
@@ -200,7 +207,7 @@ def flax_attention(
         bias,
         mask,
         deterministic,
-        is_causal=bool(is_causal),
+        is_causal=is_causal,
         broadcast_dropout=broadcast_dropout,
         axis_name=axis_name,
         precision=precision,

@@ -58,6 +58,7 @@ def drop_connect(
 
 def refuse_cell(layer: Any) -> None:
     """Refuses to wrap a recurrent cell, whose mask would be drawn anew at every step."""
+    checks.instance("layer", layer, Callable, "a Flax module")
     if hasattr(layer, "initialize_carry"):
         raise TypeError(
             f"layer={type(layer).__name__} is a recurrent cell, which would get a new mask at each "

@@ -52,6 +52,7 @@ def drop_path(
     if mode == "sample":
         check_rank(x, 1, "[batch, ...]")
     if branch is not None:
+        checks.function("branch", branch, "x")
         x = run_branch(lax.cond, key, rate, mode, deterministic, branch, x)
     shared = range(1 if mode == "sample" else 0, x.ndim)
     return dropout(

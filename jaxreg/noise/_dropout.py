@@ -166,7 +166,7 @@ def needs_key(rate: ArrayLike) -> tuple[ArrayLike, ...]:
 def layer_dropout(layer: Any, key: Array | None, x: Any, deterministic: ArrayLike) -> Array:
     """What a Linen or NNX `Dropout` returns. Like Flax's, it lets anything through when off."""
     checks.probability("rate", layer.rate)
-    if is_off(layer.rate, deterministic) and not layer.classic:
+    if not checks.boolean("classic", layer.classic) and is_off(layer.rate, deterministic):
         return x
     return (classic_dropout if layer.classic else dropout)(
         key if needs_key(layer.rate) else jax.random.key(0),  # At rate 1 every key drops all.

@@ -34,6 +34,9 @@ def drop_around_rnn(
         checks.probability(name, getattr(rnn, name))
     keys = [None if key is None else jax.random.fold_in(checks.key(key), i) for i in range(3)]
     inputs = checks.floats("inputs", inputs)
+    checks.instance("cell", rnn.cell, Callable, "one of Flax's recurrent cells")
+    if inputs.ndim <= rnn.cell.num_feature_axes or not inputs.shape[-1]:
+        raise ValueError(f"inputs must be [*batch, time, *features], got shape {inputs.shape}.")
     time_major = rnn.time_major if time_major is None else time_major
     time_axis = 0 if time_major else inputs.ndim - rnn.cell.num_feature_axes - 1
     options = {"time_axis": time_axis, "deterministic": deterministic}

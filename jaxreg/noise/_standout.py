@@ -75,6 +75,7 @@ def standout(
     logits = checks.broadcastable("logits", checks.floats("logits", logits), x.shape)
     checks.number("alpha", alpha)
     checks.number("beta", beta)
+    straight_through = checks.boolean("straight_through", straight_through)
 
     def training(key: Array) -> Array:
         return _sample(
@@ -89,6 +90,9 @@ def standout(
 
 def layer_standout(layer: Any, key: Array | None, x: ArrayLike, deterministic: ArrayLike) -> Array:
     """What a Linen or NNX `Standout` returns."""
+    checks.function("layer", layer.layer, "x")
+    checks.function("activation", layer.activation, "pre_activations")
+    x = checks.array("x", x)
     pre_activations = layer.layer(x)
     return standout(
         key,

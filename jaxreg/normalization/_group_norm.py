@@ -10,6 +10,13 @@ from jaxreg._core import checks
 from jaxreg.normalization._layer import BatchStats, check_stats, make_pool, normalize
 
 
+def channels_of(x: Array) -> int:
+    """The length of the last axis, which must hold at least one channel."""
+    if not x.ndim or not x.shape[-1]:
+        raise ValueError(f"x must be [batch, ..., channels], got shape {x.shape}.")
+    return x.shape[-1]
+
+
 def count_groups(channels: int, num_groups: int | None, group_size: int | None = None) -> int:
     """The number of groups, from either of the two ways in which Flax's layers give it."""
     if (num_groups is None) == (group_size is None):
@@ -54,7 +61,7 @@ def tracked_group_norm(
         The output and the new statistics.
     """
     x = checks.array("x", x)
-    last = x.ndim - 1
+    channels, last = channels_of(x), x.ndim - 1
     if reduction_axes is None:
         reduction_axes = (*range(1, last), -1)
     axes = checks.axes("reduction_axes", reduction_axes, x.ndim)
@@ -62,7 +69,7 @@ def tracked_group_norm(
         raise ValueError(
             f"reduction_axes={reduction_axes} must include the last axis, which holds the channels."
         )
-    num_groups = count_groups(x.shape[-1], num_groups)
+    num_groups = count_groups(channels, num_groups)
     if stats is None and checks.flag("use_running_average", use_running_average) is not False:
         raise ValueError(
             f"use_running_average={checks.show(use_running_average)} needs running statistics. "
@@ -73,7 +80,7 @@ def tracked_group_norm(
         scale,
         bias,
         features=(last,),
-        pool=make_pool(axes[:-1], x.shape[-1] // num_groups, axis_name, axis_index_groups),
+        pool=make_pool(axes[:-1], channels // num_groups, axis_name, axis_index_groups),
         epsilon=epsilon,
         mask=mask,
         dtype=dtype,

@@ -23,6 +23,7 @@ class BatchStats(NamedTuple):
     @classmethod
     def init(cls, shape: int | Sequence[int]) -> "BatchStats":
         """Mean 0 and variance 1 in float32, for this many features or groups."""
+        shape = [checks.integer("shape", n, 0) for n in (shape if np.ndim(shape) else [shape])]  # pyright: ignore[reportGeneralTypeIssues]
         return cls(jnp.zeros(shape, np.float32), jnp.ones(shape, np.float32))
 
 
@@ -33,6 +34,12 @@ def make_pool(
     axis_index_groups: Sequence[Sequence[int]] | None,
 ) -> Pool:
     """A hashable `Pool`, from the lists that users pass."""
+    checks.axis_size(axis_name)
+    if axis_index_groups is not None and np.ndim(axis_index_groups) != 2:
+        raise TypeError(
+            f"axis_index_groups must be lists of indices, such as [[0, 1], [2, 3]], got "
+            f"{checks.show(axis_index_groups)}."
+        )
     groups = None if axis_index_groups is None else tuple(map(tuple, axis_index_groups))
     return Pool(axes, group_size, axis_name, groups)
 
@@ -86,7 +93,7 @@ def normalize(
         dtype = x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else np.float32
     running = checks.flag("use_running_average", use_running_average)
     known, traced = (running, None) if isinstance(running, bool) else (False, running)
-    layout = features, pool, np.dtype(dtype), known
+    layout = features, pool, checks.dtype("dtype", dtype), known
     return _normalize(*layout, traced, x, *affine, epsilon, mask, stats, momentum)
 
 

@@ -56,6 +56,7 @@ def proximal_sgd(
     >>> print(optax.apply_updates(w, tx.update(jnp.zeros(2), tx.init(w), w)[0]))
     [1.5 0. ]
     """
+    nesterov = checks.boolean("nesterov", nesterov)
     if momentum is not None:
         checks.probability("momentum", momentum)
     elif nesterov:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -53,6 +54,8 @@ def fit_min_max(
     >>> print(jaxreg.fit_min_max([[1.0, 5.0], [3.0, 5.0]]).transform([[2.0, 5.0]]))
     [[0.5 0. ]]
     """
+    if np.shape(feature_range) != (2,):
+        raise ValueError(f"feature_range must be (low, high), got {checks.show(feature_range)}.")
     low, high = feature_range
     checks.number("feature_range[0]", low)
     checks.number("feature_range[1] - feature_range[0]", high - low, 0, above=True)

@@ -60,7 +60,7 @@ def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: b
     >>> print(pca.components.round(3), pca.transform([[6.0, 8.0]]).round(3))
     [[0.6 0.8]] [[5.]]
     """
-    options = checks.integer("n", n), bool(whiten)
+    options = checks.integer("n", n), checks.boolean("whiten", whiten)
     return _sample.fit(_statistics, x, weights, 0, *options, skip_nan=False)
 
 

@@ -16,9 +16,11 @@ Scaler = TypeVar("Scaler")
 
 def as_floats(name: str, value: Any) -> Array:
     """The array, with integers and booleans as floats."""
-    if not isinstance(value, jax.Array) and np.asarray(value).dtype.kind in "iub":
+    if not isinstance(value, jax.Array) and not jnp.issubdtype(
+        getattr(value, "dtype", int), jnp.inexact
+    ):
         # On the host, because JAX would first wrap 64-bit integers around to 32 bits.
-        value = np.asarray(value, np.float64)
+        value = checks.on_host(name, value)
     array = checks.array(name, value)
     inexact = jnp.issubdtype(array.dtype, jnp.inexact)
     return checks.floats(name, array) if inexact else array.astype(jnp.float32)

@@ -69,6 +69,7 @@ def stop_when_converged(
     [1.     0.5    0.25   0.125  0.0625]
     """
     checks.number("tolerance", tolerance, 0, above=True)
+    relative = checks.boolean("relative", relative)
     test = _criteria.small_relative_change if relative else _criteria.small_change
     return _rule(test, tolerance, patience, warmup, mode)
 
@@ -108,6 +109,7 @@ def retraining(state: StoppingState, *, until: str = "step", mode: str = "min") 
     >>> print(jaxreg.retraining(first).run(lambda w, i: (w + 1, 0.0), 0.0, 100).carry)
     3.0
     """
+    checks.instance("state", state, StoppingState, "the first run's StoppingState")
     checks.choice("until", until, ("step", "loss"))
     checks.choice("mode", mode, ("min", "max"))
     if not checks.is_traced(state.best_step):

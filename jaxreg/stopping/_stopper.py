@@ -69,6 +69,12 @@ class Stopper:
         `params` is any pytree of arrays: include batch statistics, so that they are restored with
         the weights that they belong to. `None` keeps no snapshot.
         """
+        for path, value in leaves.flatten(params):
+            if not isinstance(value, ArrayLike):  # pyright: ignore[reportArgumentType]
+                raise TypeError(
+                    f"params must hold only arrays, but the leaf {path!r} is {checks.show(value)}. "
+                    "Pass nnx.state(model), or eqx.filter(model, eqx.is_array)."
+                )
         dtype = jnp.result_type(float)
         return StoppingState(
             should_stop=jnp.array(False),
@@ -89,11 +95,7 @@ class Stopper:
         train_metric: ArrayLike | None = None,
     ) -> StoppingState:
         """The state after one more evaluation, in which `params` scored `metric`."""
-        if not isinstance(state, StoppingState):
-            raise TypeError(
-                f"state must come from stopper.init(params), got {checks.show(state)}. The order "
-                "is update(state, metric, params)."
-            )
+        checks.instance("state", state, StoppingState, "from stopper.init(params)")
         return _update(self, state, metric, params, train_metric)
 
     def run(
@@ -121,6 +123,7 @@ class Stopper:
         >>> print(run.state.best_params, run.carry, run.curves()[1])
         3.0 5.0 [4. 1. 0. 1. 4.]
         """
+        checks.function("step", step, "carry, index")
         max_steps = checks.integer("max_steps", max_steps)
 
         def advance(run: Run) -> Run:
@@ -227,6 +230,8 @@ def _scalar(name: str, value: Any, dtype: Any) -> Array:
             f"{name} must be a number, got a {type(value).__name__}. The order is update(state, "
             "metric, params)."
         )
+    if not any(jnp.issubdtype(value.dtype, kind) for kind in (jnp.floating, jnp.integer)):
+        raise TypeError(f"{name} must be a real number, got {checks.show(value)}.")
     if value.shape:
         raise ValueError(
             f"{name} must be one number, got {checks.show(value)}. Reduce it, as in {name}.mean()."

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, leaves
-from jaxreg.ensemble import _chunks, _members, _rows
+from jaxreg.ensemble import _chunks, _rows
 from jaxreg.validation import _candidates, _folds
 
 Fit = Callable[[Any, Any, Array], Any]
@@ -99,7 +99,8 @@ def cross_validate(
     >>> print(result.mean, result.best, result.one_se)
     [9.    6.625 8.5  ] 0.5 1.0
     """
-    _members.check_functions(fit=fit, score=score)
+    checks.function("fit", fit, "candidate, data, weights")
+    checks.function("score", score, "model, data")
     checks.choice("mode", mode, ("min", "max"))
     data, n = _rows.as_rows("data", data)
     candidates, count = _candidates.stack(candidates)
@@ -110,7 +111,8 @@ def cross_validate(
                 f"regularization must have shape ({count},), a number a candidate, got "
                 f"{regularization.shape}."
             )
-    options = _Options(mode, _chunks.check_size(chunk_size), bool(train_scores), bool(keep_models))
+    extras = map(checks.boolean, ("train_scores", "keep_models"), (train_scores, keep_models))
+    options = _Options(mode, _chunks.check_size(chunk_size), *extras)
     result = _run(fit, score, options, data, candidates, _folds.stack(folds, n), regularization)
     if not checks.is_traced(result.best_index) and int(result.best_index) < 0:
         raise FloatingPointError(

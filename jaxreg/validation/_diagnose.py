@@ -92,7 +92,7 @@ def as_curves(train: Any, validation: Any) -> tuple[np.ndarray, np.ndarray]:
         raise TypeError(
             "train and validation are traced. Return them from jit, and read them there."
         )
-    train, validation = np.asarray(train, np.float64), np.asarray(validation, np.float64)
+    train, validation = checks.on_host("train", train), checks.on_host("validation", validation)
     if train.ndim != 1 or train.shape != validation.shape or not train.size:
         raise ValueError(
             "train and validation must each hold one value for every evaluation, got shapes "

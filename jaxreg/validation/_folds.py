@@ -45,9 +45,10 @@ def k_fold(key: Array | None, n: int, k: int = 5, *, stratify: Any = None) -> li
         raise ValueError(f"{k} folds of {n} rows need over 2**30 indices (4 GiB). Use a smaller k.")
     order = np.arange(n, dtype=np.int32) if key is None else jax.random.permutation(key, n)
     if stratify is not None:
-        if np.shape(stratify) != (n,):
+        shape = stratify.shape if hasattr(stratify, "shape") else np.array(stratify, object).shape
+        if shape != (n,):
             raise ValueError(
-                f"stratify must have shape ({n},), a label a row, got {np.shape(stratify)}. For "
+                f"stratify must have shape ({n},), a label a row, got {shape}. For "
                 "one-hot labels, pass labels.argmax(-1)."
             )
         if not checks.is_traced(stratify):

@@ -50,6 +50,7 @@ def plot_validation_curve(
 
     `values` places the candidates along the axis; by default, each is its own one number.
     """
+    checks.instance("result", result, CrossValidation, "what cross_validate returns")
     if values is None:
         settings = _candidates.settings(result.candidates)
         if len(settings) != 1:
@@ -81,8 +82,8 @@ def plot_coefficient_path(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """A line for each column of `coefficients`, `[strengths, features]`, and one at `chosen`."""
-    coefficients = np.asarray(coefficients, np.float64)
-    if coefficients.ndim != 2 or (names is not None and len(names) != coefficients.shape[1]):
+    coefficients = checks.on_host("coefficients", coefficients)
+    if coefficients.ndim != 2 or (names is not None and np.shape(names) != coefficients.shape[1:]):
         raise ValueError(
             "coefficients must have shape [strengths, features], with one of names for each "
             f"feature, got {coefficients.shape} and names={checks.show(names)}."
@@ -91,6 +92,7 @@ def plot_coefficient_path(
     ax = _axes(ax, "strength", "coefficient", strengths)
     lines = ax.plot(strengths[order], coefficients[order])
     if chosen is not None:
+        checks.number("chosen", chosen)
         ax.axvline(float(chosen), color="0.3", linewidth=1)
     if names is not None:
         for line, name in zip(lines, names, strict=True):
@@ -100,19 +102,20 @@ def plot_coefficient_path(
 
 
 def _positions(name: str, values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    values = np.asarray(values, np.float64)
-    if values.shape != (count,):
-        raise ValueError(f"{name} must have shape ({count},), got {values.shape}.")
+    values = checks.on_host(name, values)
+    if values.shape != (count,) or not count:
+        raise ValueError(f"{name} must have shape ({count},), not empty, got {values.shape}.")
     return values, values.argsort()
 
 
 def _axes(ax: "Axes | None", xlabel: str, ylabel: str, values: np.ndarray | None = None) -> "Axes":
+    try:
+        from matplotlib import axes, pyplot
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib: pip install matplotlib.") from error
     if ax is None:
-        try:
-            from matplotlib import pyplot
-        except ImportError as error:
-            raise ImportError("Plots need matplotlib: pip install 'jaxreg[plot]'.") from error
         ax = pyplot.subplots(layout="constrained")[1]
+    checks.instance("ax", ax, axes.Axes, "a matplotlib Axes")
     ax.set_xlabel(xlabel, parse_math=False)
     ax.set_ylabel(ylabel, parse_math=False)
     if values is not None and 0 < 50 * values.min() < values.max():

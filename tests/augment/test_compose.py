@@ -68,7 +68,9 @@ def test_under_shard_map_each_shard_can_have_its_own_key():
 
     @jax.jit
     @jax.shard_map(
-        mesh=(mesh := jax.make_mesh((2,), ("data",))), in_specs=P("data"), out_specs=P("data")
+        mesh=(mesh := jax.make_mesh((2,), ("data",), devices=jax.devices("cpu"))),
+        in_specs=P("data"),
+        out_specs=P("data"),
     )
     def sharded(images):
         return pipeline(jax.random.fold_in(KEY, jax.lax.axis_index("data")), images)

@@ -107,7 +107,9 @@ def test_sharded_images_and_labels_are_never_gathered(axis_type):
     def mix(key, images, labels):
         return augment.mixup_or_cutmix(key, images, labels, num_classes=2)
 
-    sharding = NamedSharding(jax.make_mesh((4,), ("data",), (axis_type,)), P("data"))
+    sharding = NamedSharding(
+        jax.make_mesh((4,), ("data",), (axis_type,), devices=jax.devices("cpu")), P("data")
+    )
     arguments = KEY, *jax.device_put((IMAGES, LABELS), sharding)
     compiled = jax.jit(mix).lower(*arguments).compile()
     assert not any(

@@ -19,15 +19,13 @@ from jax.sharding import PartitionSpec as P
 import jaxreg
 from tests.contracts import rows
 from tests.contracts.row import fingerprint
+from tests.programs import collectives, wide_integers
 
 ROWS = [
     row
     for module in pkgutil.iter_modules(rows.__path__)
     for row in importlib.import_module(f"{rows.__name__}.{module.name}").ROWS
 ]
-COLLECTIVE = re.compile(
-    r" (all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter)(-start)?\("
-)
 
 
 def contract(number, applies=lambda row: True):
@@ -183,7 +181,7 @@ def test_6_sharded_input(row, axis_type):
         kept = NamedSharding(mesh, P(*row.spec[: result.ndim]))
         assert result.sharding.is_equivalent_to(kept, result.ndim)
     if row.collectives is not None:
-        assert len(COLLECTIVE.findall(compiled.as_text())) <= row.collectives
+        assert len(collectives(compiled)) <= row.collectives
 
 
 @contract(7)
@@ -192,6 +190,9 @@ def test_7_lowers_for_accelerators(row):
     step = jax.jit(jax.value_and_grad(lambda key, x: f(key, x).sum(), 1))
     exported = jax.export.export(step, platforms=("tpu", "cuda"))(jax.random.key(0), row.input())
     assert "callback" not in exported.mlir_module()
+    # These draw rows with jax.random, whose counters are 64-bit. None is part of a training step.
+    if not re.search("bootstrap|bagging|boosting|validation", row.name):
+        assert wide_integers(exported) == []
 
 
 @contract(8, lambda row: row.state)

@@ -19,6 +19,13 @@ def batch(name: str, value: ArrayLike) -> Array:
     return result
 
 
+def length(name: str, batch: Array) -> int:
+    """The number of examples to take a step on. With none, the mean loss would be NaN."""
+    if not len(batch):
+        raise ValueError(f"{name} must hold at least one example, got shape {batch.shape}.")
+    return len(batch)
+
+
 def labels(value: ArrayLike, count: int, name: str = "labels") -> Array:
     """Labels of any kind, one for each of `count` examples."""
     result = checks.array(name, value)
@@ -27,12 +34,6 @@ def labels(value: ArrayLike, count: int, name: str = "labels") -> Array:
             f"{name} must have an entry for each of {count} examples, got shape {result.shape}."
         )
     return result
-
-
-def function(name: str, value: Any, arguments: str) -> None:
-    """Checks a function that the user supplies."""
-    if not callable(value):
-        raise TypeError(f"{name} must be a function of ({arguments}), got {checks.show(value)}.")
 
 
 def optimizer(name: str, value: Any) -> None:

@@ -72,8 +72,8 @@ class ConditionalGAN:
     average_decay: ArrayLike = 0.99
 
     def __post_init__(self) -> None:
-        _common.function("generator", self.generator, "params, noise, labels")
-        _common.function("discriminator", self.discriminator, "params, images, labels")
+        checks.function("generator", self.generator, "params, noise, labels")
+        checks.function("discriminator", self.discriminator, "params, images, labels")
         _common.optimizer("generator_optimizer", self.generator_optimizer)
         _common.optimizer("discriminator_optimizer", self.discriminator_optimizer)
         checks.integer("latent_size", self.latent_size)
@@ -81,7 +81,7 @@ class ConditionalGAN:
         checks.number("r1", self.r1, 0)
         checks.probability("average_decay", self.average_decay)
         if self.transform is not None:
-            _common.function("transform", self.transform, "key, images")
+            checks.function("transform", self.transform, "key, images")
 
     def init(self, generator_params: Any, discriminator_params: Any) -> GANState:
         """The state before training, with its own copy of the parameters."""
@@ -106,6 +106,7 @@ class ConditionalGAN:
     @jax.named_scope("gan_sample")
     def sample(self, key: Array, state: GANState, labels: ArrayLike) -> Array:
         """An example for each label, from the averaged generator."""
+        checks.instance("state", state, GANState, "from gan.init")
         key, labels = checks.key(key), checks.array("labels", labels)
         if not (labels.ndim and labels.size):
             raise ValueError(
@@ -125,9 +126,10 @@ class ConditionalGAN:
         Returns:
             The new state, and the "discriminator" and "generator" losses.
         """
-        noise_key, *view_keys = jax.random.split(checks.key(key), 3)
+        checks.instance("state", state, GANState, "from gan.init")
+        noise_key, *view_keys = bits.split(checks.key(key), 3)
         real = _common.batch("images", images)
-        classes = _common.labels(labels, len(real))
+        classes = _common.labels(labels, _common.length("images", real))
 
         def view(key: Array, images: Array) -> Array:
             return images if self.transform is None else self.transform(key, images)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import bits, checks
 from jaxreg.augment import _inputs
 from jaxreg.augment._affine import random_affine
 from jaxreg.augment._color import color_jitter
@@ -79,7 +79,7 @@ class Magnitudes:
     @jax.named_scope("magnitudes")
     def __call__(self, key: Array, params: Mapping[str, ArrayLike], images: ArrayLike) -> Array:
         """Transforms each image by its own uniform draws within the ranges."""
-        geometry_key, color_key = jax.random.split(checks.key(key))
+        geometry_key, color_key = bits.split(checks.key(key))
         ranges, images = self.ranges(params), _inputs.images(images)
         if ranges.keys() & _GEOMETRY:
             of = dict.fromkeys(_GEOMETRY, 0.0) | ranges

@@ -10,7 +10,7 @@ import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import bits, checks
 from jaxreg.augment.learned import _common, _gan_losses
 
 Batch: TypeAlias = tuple[ArrayLike, ArrayLike]
@@ -41,7 +41,7 @@ def _pair(name: str, batch: Batch) -> tuple[Array, Array]:
     if not isinstance(batch, tuple | list) or len(batch) != 2:
         raise TypeError(f"{name} must be a pair (images, labels), got {checks.show(batch)}.")
     images = _common.batch(f"{name}[0]", batch[0])
-    return images, _common.labels(batch[1], len(images), f"{name}[1]")
+    return images, _common.labels(batch[1], _common.length(name, images), f"{name}[1]")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,16 +88,16 @@ class MetaLearner:
     realism: ArrayLike = 0.01
 
     def __post_init__(self) -> None:
-        _common.function("transform", self.transform, "key, params, images")
-        _common.function("loss", self.loss, "key, params, images, labels")
+        checks.function("transform", self.transform, "key, params, images")
+        checks.function("loss", self.loss, "key, params, images, labels")
         _common.optimizer("transform_optimizer", self.transform_optimizer)
         _common.optimizer("classifier_optimizer", self.classifier_optimizer)
         checks.integer("lookahead", self.lookahead)
         checks.number("realism", self.realism, 0)
         if self.validation_loss is not None:
-            _common.function("validation_loss", self.validation_loss, "key, params, images, labels")
+            checks.function("validation_loss", self.validation_loss, "key, params, images, labels")
         if self.discriminator is not None or self.discriminator_optimizer is not None:
-            _common.function("discriminator", self.discriminator, "params, images, labels")
+            checks.function("discriminator", self.discriminator, "params, images, labels")
             _common.optimizer("discriminator_optimizer", self.discriminator_optimizer)
 
     def init(
@@ -122,7 +122,7 @@ class MetaLearner:
         self, params: Any, key: Array, state: MetaState, batch: Batch, validation: Batch
     ) -> tuple[Array, tuple[dict[str, Array], Any, Array]]:
         """The transform's objective, then its terms, the classifier's gradient and the images."""
-        transform_key, train_key, validation_key, further_key = jax.random.split(checks.key(key), 4)
+        transform_key, train_key, validation_key, further_key = bits.split(checks.key(key), 4)
         images, labels = _pair("batch", batch)
         made = _common.like("transform", self.transform(transform_key, params, images), images)
         train, gradient = jax.value_and_grad(self.loss, 1)(
@@ -139,7 +139,7 @@ class MetaLearner:
 
         ahead = step((state.classifier, state.classifier_optimizer), gradient)
         if self.lookahead > 1:
-            keys = jax.random.split(further_key, (self.lookahead - 1, 2))
+            keys = bits.split(further_key, 2 * self.lookahead - 2).reshape(-1, 2)
             ahead, _ = lax.scan(further, ahead, keys)
         judge = self.loss if self.validation_loss is None else self.validation_loss
         total = _common.widen(judge(validation_key, ahead[0], *_pair("validation", validation)))
@@ -155,6 +155,7 @@ class MetaLearner:
         self, key: Array, state: MetaState, batch: Batch, validation: Batch
     ) -> tuple[Array, Any]:
         """The objective that `update` descends, and its gradient in `state.transform`."""
+        checks.instance("state", state, MetaState, "from learner.init")
         (value, _), gradient = jax.value_and_grad(self._look_ahead, has_aux=True)(
             state.transform, key, state, batch, validation
         )
@@ -174,6 +175,7 @@ class MetaLearner:
             The new state, and the losses: "train" before the step and "validation" after it, and
             with a discriminator, "realism" and "discriminator".
         """
+        checks.instance("state", state, MetaState, "from learner.init")
         hypergradient, (losses, gradient, made) = jax.grad(self._look_ahead, has_aux=True)(
             state.transform, key, state, batch, validation
         )

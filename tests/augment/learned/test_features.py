@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from jaxreg.augment import learned as augment
+from jaxreg import augment
 
 KEY = jax.random.key(0)
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from jaxreg.augment import learned as augment
+from jaxreg import augment
 
 KEY, LABELS = jax.random.key(0), np.array([0, 1, 1, 0])
 GAN = augment.ConditionalGAN(
@@ -72,7 +72,9 @@ def test_it_learns_each_class_and_samples_from_the_average():
 
     start = gan.init(jnp.ones((2, 2, 2)), jnp.zeros((3, 2, 2)))
     state, history = jax.lax.scan(step, start, jax.random.split(KEY, 1500))
-    samples = np.asarray(gan.sample(KEY, state._replace(generator=None), np.tile(labels, 20))).reshape(-1, 2, 2)
+    samples = np.asarray(
+        gan.sample(KEY, state._replace(generator=None), np.tile(labels, 20))
+    ).reshape(-1, 2, 2)
     np.testing.assert_allclose(samples.mean(0), centres, atol=0.1)
     np.testing.assert_allclose(samples.std(0), 0.5, atol=0.15)
     weights = 0.01 * 0.99 ** np.arange(1499)[::-1]

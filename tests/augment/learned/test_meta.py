@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from scipy.special import expit
 
 import jaxreg
-from jaxreg.augment import learned as augment
+from jaxreg import augment
 from jaxreg.augment import translate
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """Each layer is built, run and thrown away within the call, in both of Flax's APIs."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -152,6 +154,29 @@ def nnx_state():
     return nnx.to_pure_dict(nnx.state(model))
 
 
+def linen_params():
+    """The variables that our layers add to Flax's."""
+    gated = L.Standout(nn.Dense(2), gate=nn.Dense(2), deterministic=True)
+    dropped = L.DropConnect(nn.Dense(2), 0.5, deterministic=True)
+    model = nn.Sequential([L.TiedEmbedding(6, 2), gated, dropped])
+    return model.init(jax.random.key(0), IDS)
+
+
+def nnx_params():
+    """The same in NNX, with the layers' RNG streams as raw keys."""
+    rngs = nnx.Rngs(0)
+    dense = functools.partial(nnx.Linear, 2, 2, rngs=rngs)
+    model = nnx.Dict(
+        tied=N.TiedEmbedding(6, 2, rate=0.5, rngs=rngs),
+        gated=N.Standout(dense(), gate=dense(), rngs=rngs),
+        dropped=N.DropConnect(dense(), 0.5, rngs=rngs),
+        recurrent=N.VariationalRNN(nnx.SimpleCell(2, 2, rngs=rngs), rngs=rngs),
+        block=N.DropBlock(0.5, rngs=rngs),
+    )
+    keys, others = nnx.state(model, nnx.RngKey, ...)
+    return nnx.to_pure_dict(nnx.merge_state(jax.tree.map(jax.random.key_data, keys), others))
+
+
 def linear(x, rngs):
     return nnx.Linear(4, 4, use_bias=False, rngs=rngs, **inits(x))
 
@@ -178,12 +203,14 @@ ROWS = [
         "linen.Standout",
         linen(lambda x, a: L.Standout(dense(x), jnp.tanh, alpha=a)),
         7.9675,
+        state=linen_params,
         **STANDOUT,
     ),
     noise(
         "nnx.Standout",
         nnx_(lambda x, a, rngs: N.Standout(linear(x, rngs), jnp.tanh, alpha=a, rngs=rngs)),
         8.3530,
+        state=nnx_params,
         **STANDOUT,
     ),
     noise(

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxreg.augment import learned as augment
+from jaxreg import augment
 from tests.contracts.row import Row, not_numeric
 
 row = functools.partial(Row, shape=(4, 6), bad_knobs=(-1,))

@@ -1,0 +1,14 @@
+"""Reads compiled and exported programs."""
+
+import re
+
+
+def collectives(compiled):
+    kinds = "all-reduce|all-gather|all-to-all|collective-permute|reduce-scatter"
+    return re.findall(rf" ({kinds})(?:-start)?\(", compiled.as_text())
+
+
+def wide_integers(exported):
+    """The lines that compute with 64-bit integers. Attributes such as paddings are not values."""
+    text = re.sub(r"\w+ = dense<[^>]*> : tensor<[^>]*>", "", exported.mlir_module())
+    return re.findall(r".*tensor<[\dx]*u?i64>.*", text)
