@@ -16,6 +16,11 @@ class Entry:
         self.compile_seconds = self.temporary_bytes = None
         self.seconds = []
 
+    @property
+    def foreign(self):
+        """Whether it runs in another library than JAX."""
+        return not self.jit
+
     def prepare(self):
         """Compiles, and returns the result of a first call."""
         if self.jit:
@@ -66,6 +71,7 @@ class Race:
     floor: Entry | None = None
     seconds_each: float = 0.25
     others: dict[str, Entry] = dataclasses.field(default_factory=dict)
+    least_rounds: int = 9
 
     def run(self):
         """Times everything, and returns the row's cells by column."""
@@ -80,7 +86,7 @@ class Race:
             entries["floor"] = self.floor
 
         once = {name: entry.time(1) for name, entry in entries.items()}
-        rounds = int(np.clip(self.seconds_each / min(once.values()), 9, 41))
+        rounds = int(np.clip(self.seconds_each / min(once.values()), self.least_rounds, 41))
         for turn in range(rounds):
             for name, entry in entries.items():
                 # Contenders that take seconds get three turns.
@@ -89,7 +95,7 @@ class Race:
                     if once[name] < 0.02:
                         entry.call()  # The last contender's data is still in the caches.
                     entry.seconds.append(entry.time(calls))
-                    if not entry.jit:
+                    if entry.foreign:
                         time.sleep(0.01)  # PyTorch's threads spin for a while after their work.
         return self._cells(entries)
 

@@ -18,8 +18,8 @@ from benchmarks.layers import FAST_KEY, KEY
 RATE = 0.1
 
 
-def alone():
-    for work, x, gradient in layers.cases([(128, 512), (32, 256, 768), (61, 333, 1001)]):
+def alone(shapes=((128, 512), (32, 256, 768), (61, 333, 1001))):
+    for work, x, gradient in layers.cases(shapes):
         flax = nn.Dropout(RATE, deterministic=False)
         yield Race(
             work,

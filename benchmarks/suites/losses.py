@@ -28,8 +28,8 @@ def one_hot_route(logits, labels):
     return optax.softmax_cross_entropy(logits.astype("float32"), targets)
 
 
-def smoothing():
-    for work, logits, gradient in layers.cases(SHAPES):
+def smoothing(shapes=SHAPES):
+    for work, logits, gradient in layers.cases(shapes):
         labels = jnp.asarray(np.random.default_rng(0).integers(logits.shape[1], size=len(logits)))
         yield Race(
             work,
@@ -52,8 +52,8 @@ def plain_entropy(logits, _):
     return -(jnp.exp(log_p) * log_p).sum(-1)
 
 
-def entropy():
-    for work, logits, gradient in layers.cases([(4096, 18), (1024, 16000)], ["float32"]):
+def entropy(shapes=((4096, 18), (1024, 16000))):
+    for work, logits, gradient in layers.cases(shapes, ["float32"]):
         yield Race(
             work,
             ours={"jaxreg": entry(lambda x, _: jaxreg.entropy(x), logits, None, gradient)},

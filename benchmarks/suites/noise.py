@@ -71,6 +71,15 @@ def multiplied(key, x):
     return x * (1 + (RATE / (1 - RATE)) ** 0.5 * jax.random.normal(key, x.shape)).astype(x.dtype)
 
 
+def blocks(key, x):
+    """The paper's estimate of the seed rate, and its scale over the batch."""
+    batch, height, width, channels = x.shape
+    places = batch, height - 6, width - 6, channels
+    seeds = jax.random.bernoulli(key, RATE * height * width / (49 * places[1] * places[2]), places)
+    keep = 1 - nn.max_pool(seeds.astype("float32"), (7, 7), padding=((6, 6), (6, 6)))
+    return (x * keep / keep.mean()).astype(x.dtype)
+
+
 def block_peers(x, gradient):
     def vision(x):
         return torchvision.ops.drop_block2d(x, RATE, 7)
@@ -124,7 +133,7 @@ FAMILY = {
         keras_peers("SpatialDropout1D"),
     ),
     "drop_path": ("DropPath", {}, SEQUENCES, masked(lambda s: (s[0], 1, 1)), path_peers),
-    "drop_block": ("DropBlock", {}, MAPS, None, block_peers),
+    "drop_block": ("DropBlock", {}, MAPS, blocks, block_peers),
 }
 
 
@@ -136,10 +145,9 @@ def three(function, linen_layer, nnx_layer, x, gradient, **kwargs):
     }
 
 
-def elementwise(name):
-    layer, options, shapes, snippet, peers = FAMILY[name]
-    for work, x, gradient in cases(shapes):
-        snippets = plain(snippet, x, gradient) if snippet else {}
+def elementwise(name, shapes=None):
+    layer, options, usual, snippet, peers = FAMILY[name]
+    for work, x, gradient in cases(shapes or usual):
         yield Race(
             work,
             ours=three(
@@ -149,7 +157,7 @@ def elementwise(name):
                 x,
                 gradient,
             ),
-            peers=peers(x, gradient) | snippets,
+            peers=peers(x, gradient) | plain(snippet, x, gradient),
             floor=layers.copying(x, gradient),
             # Stochastic depth makes only 32 draws.
             agree=layers.same_noise(0.3 if name == "drop_path" else 0.05),
@@ -157,7 +165,7 @@ def elementwise(name):
         )
 
 
-def standout():
+def standout(shapes=SEQUENCES):
     def snippet(key, x):
         return jnp.where(
             jax.random.bernoulli(key, jax.nn.sigmoid(x.astype("float32"))), nn.relu(x), 0
@@ -166,7 +174,7 @@ def standout():
     def identity(x):
         return x
 
-    for work, x, gradient in cases(SEQUENCES):
+    for work, x, gradient in cases(shapes):
         yield Race(
             work,
             ours=three(
@@ -183,8 +191,8 @@ def standout():
         )
 
 
-def drop_connect():
-    for width in (256, 2048):
+def drop_connect(widths=(256, 2048)):
+    for width in widths:
         x, kernel = layers.normal((32, width)), layers.normal((width, width), seed=2) / width**0.5
 
         def timed(drop, gradient, key=KEY, x=x, kernel=kernel):
@@ -213,9 +221,9 @@ def drop_connect():
             )
 
 
-def embedding():
-    for words in (10_000, 1_000_000):
-        ids = jnp.asarray(np.random.default_rng(0).integers(words, size=(32, 128)))
+def embedding(sizes=((4096, 10_000), (4096, 1_000_000))):
+    for tokens, words in sizes:
+        ids = jnp.asarray(np.random.default_rng(0).integers(words, size=tokens))
         table = layers.normal((words, 64))
         options = {"rate": RATE, "embedding_init": lambda *_, table=table: table}
 
@@ -228,7 +236,7 @@ def embedding():
             return masked(lambda s: (s[0], 1))(key, table)[ids]
 
         yield Race(
-            f"4096 tokens of {words:,} words, forward",
+            f"{tokens} tokens of {words:,} words, forward",
             ours={
                 "function": timed(lambda *args: jaxreg.embedding_dropout(*args, RATE)),
                 "Linen": layers.linen(
@@ -244,14 +252,14 @@ def embedding():
         )
 
 
-def attention():
+def attention(shapes=((8, 64, 4, 32), (8, 512, 8, 64))):
     def through(attend, rate=RATE):
         def f(key, x):
             return attend(*x, dropout_rng=key, dropout_rate=rate, broadcast_dropout=False)
 
         return f
 
-    for work, x, gradient in cases([(8, 64, 4, 32), (8, 512, 8, 64)]):
+    for work, x, gradient in cases(shapes):
         x = x, layers.normal(x.shape, x.dtype, 2), layers.normal(x.shape, x.dtype, 3)
         yield Race(
             work,
@@ -278,9 +286,9 @@ def attention():
         )
 
 
-def recurrent():
+def recurrent(shapes=((16, 35, 64), (32, 70, 256))):
     rates = {"input_rate": RATE, "recurrent_rate": RATE, "output_rate": RATE}
-    for shape in [(16, 35, 64), (32, 70, 256)]:
+    for shape in shapes:
         x, width = layers.normal(shape), shape[-1]
         cell = functools.partial(nnx.OptimizedLSTMCell, width, width, rngs=nnx.Rngs(0))
         for gradient in (False, True):
@@ -303,11 +311,11 @@ def recurrent():
             )
 
 
-def monte_carlo():
+def monte_carlo(sizes=((32, 16), (1024, 128))):
     def model(dropout, **flag):
         return nn.Sequential([nn.Dense(256), nn.relu, dropout(0.5, **flag), nn.Dense(10)])
 
-    for rows, samples in [(32, 16), (1024, 128)]:
+    for rows, samples in sizes:
         x = layers.normal((rows, 64))
         variables = model(nn.Dropout, deterministic=True).init(KEY, x)
         twin = nnx.Sequential(

@@ -47,22 +47,22 @@ def race(work, x, gradient, function, state, name, options, torch_layer):
     )
 
 
-def batch_norm():
+def batch_norm(shapes=SHAPES):
     def function(affine, stats, x):
         return jaxreg.batch_norm(x, stats, *affine)
 
-    for work, x, gradient in layers.cases(SHAPES):
+    for work, x, gradient in layers.cases(shapes):
         stats, peer = jaxreg.BatchStats.init(x.shape[-1]), torch.nn.BatchNorm2d(x.shape[-1])
         yield race(
             work, x, gradient, function, stats, "BatchNorm", {"use_running_average": False}, peer
         )
 
 
-def group_norm():
+def group_norm(shapes=SHAPES):
     def function(affine, state, x):
         return jaxreg.group_norm(x, *affine, num_groups=GROUPS), state
 
-    for work, x, gradient in layers.cases(SHAPES):
+    for work, x, gradient in layers.cases(shapes):
         peer = torch.nn.GroupNorm(GROUPS, x.shape[-1])
         yield race(work, x, gradient, function, (), "GroupNorm", {"num_groups": GROUPS}, peer)
 

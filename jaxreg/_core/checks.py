@@ -258,6 +258,6 @@ def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Arra
 def mask(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
     """A boolean array at the rank of `shape`. An additive mask, if known, is refused."""
     result = broadcastable(name, value, shape)
-    if result.dtype != bool and not is_traced(value):
+    if result.dtype != bool and not any(map(is_traced, jax.tree.leaves(value))):
         number(name, value, 0, 1, scalar=False)
     return result.astype(bool)

@@ -78,7 +78,9 @@ def normalize(
     checks.number("epsilon", epsilon, 0)
     checks.probability("momentum", momentum)
     shape = tuple(x.shape[axis] for axis in features)
-    affine = []
+    if dtype is None:
+        dtype = x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else np.float32
+    dtype, affine = checks.dtype("dtype", dtype), []
     for name, value, neutral in (("scale", scale, 1.0), ("bias", bias, 0.0)):
         value = np.full(shape, neutral, np.float32) if value is None else checks.array(name, value)
         if value.shape != shape:
@@ -86,14 +88,16 @@ def normalize(
                 f"{name} has shape {value.shape}, but x of shape {x.shape} has {shape} features. "
                 "Pass one value for each feature."
             )
+        if jnp.iscomplexobj(value) and not jnp.issubdtype(dtype, jnp.complexfloating):
+            raise TypeError(
+                f"{name} is {checks.show(value)}, but the output is real. Pass dtype=jnp.complex64."
+            )
         affine.append(value)
     if mask is not None:
-        mask = checks.broadcastable("mask", mask, x.shape).astype(bool)
-    if dtype is None:
-        dtype = x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else np.float32
+        mask = checks.mask("mask", mask, x.shape)
     running = checks.flag("use_running_average", use_running_average)
     known, traced = (running, None) if isinstance(running, bool) else (False, running)
-    layout = features, pool, checks.dtype("dtype", dtype), known
+    layout = features, pool, dtype, known
     return _normalize(*layout, traced, x, *affine, epsilon, mask, stats, momentum)
 
 

@@ -70,7 +70,7 @@ class Stopper:
         the weights that they belong to. `None` keeps no snapshot.
         """
         for path, value in leaves.flatten(params):
-            if not isinstance(value, ArrayLike):  # pyright: ignore[reportArgumentType]
+            if not (hasattr(value, "dtype") or jnp.isscalar(value)):
                 raise TypeError(
                     f"params must hold only arrays, but the leaf {path!r} is {checks.show(value)}. "
                     "Pass nnx.state(model), or eqx.filter(model, eqx.is_array)."

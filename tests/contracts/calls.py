@@ -54,6 +54,10 @@ class Call(NamedTuple):
     use: Callable
     positional: int
 
+    @property
+    def masks(self):
+        return self.arguments.keys() & {"mask", "where"}
+
     def run(self, **changes):
         return self.use(self.function(**self.arguments | changes))
 

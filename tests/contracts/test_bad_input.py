@@ -12,7 +12,7 @@ from tests.contracts.calls import CALLS
 from tests.contracts.mistakes import mistakes
 from tests.contracts.test_contracts import ROWS
 
-pytestmark = pytest.mark.filterwarnings("error::numpy.exceptions.ComplexWarning")
+pytestmark = pytest.mark.filterwarnings("error:Casting.*complex")
 EACH = pytest.mark.parametrize("name", CALLS)
 # Results and states, which users do not construct.
 RECORDS = (
@@ -66,6 +66,14 @@ def test_mistakes_are_refused_by_name(name):
             if not names_one_of(changes if always_wrong else call.arguments, error):
                 faults.append(f"{label} gives {error!r}"[:200])
     assert not faults, "; ".join(faults)
+
+
+@pytest.mark.parametrize("name", [name for name, call in CALLS.items() if call.masks])
+def test_an_additive_mask_is_refused(name):
+    """It holds 0 where to look and -inf elsewhere, so as booleans it means the opposite."""
+    (argument,) = CALLS[name].masks
+    with pytest.raises(ValueError, match=f"{argument} must be in"):
+        CALLS[name].run(**{argument: np.float32([-np.inf])})
 
 
 @EACH

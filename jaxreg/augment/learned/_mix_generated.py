@@ -59,7 +59,8 @@ def mix_generated(key: Array, real: Any, generated: Any, share: ArrayLike = 0.5)
             f"{checks.show(made_shapes)}. Generate an example for each row of the batch."
         )
     for a, b in zip(ours, theirs, strict=True):
-        if jnp.issubdtype(a.dtype, jnp.inexact) != jnp.issubdtype(b.dtype, jnp.inexact):
+        kinds = jnp.floating, jnp.complexfloating
+        if any(jnp.issubdtype(a.dtype, kind) != jnp.issubdtype(b.dtype, kind) for kind in kinds):
             raise TypeError(
                 f"generated has dtype {b.dtype} where real has {a.dtype}, so their scales may "
                 "differ. Convert the integers to floats on the other's scale, as in images / 255."

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxreg
+from jaxreg._core import bits
 from tests.contracts.row import Row
 
 IDS = np.array([[1, 3, 1], [0, 2, 5]])
@@ -26,7 +27,7 @@ def skip_branch(key, x, rate, **flag):
     def one(key):
         return jaxreg.drop_path(key, x, rate, mode="batch", branch=jnp.sin, **flag)
 
-    return jnp.concatenate(list(jax.lax.map(one, jax.random.split(key, 6))), 1)
+    return jnp.concatenate(list(jax.lax.map(one, bits.split(key, 6))), 1)
 
 
 def standout(key, x, alpha, **flag):
