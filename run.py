@@ -3,6 +3,7 @@
 python run.py quickstart [--data DIR]   train a network plain and regularized
 python run.py test [PYTEST ARGUMENTS]   run the tests and the doctests
 python run.py lint                      run ruff and pyright
+python run.py docs                      build the manual into site/
 python run.py benchmarks [SUITE ...]    time jaxreg and its peers, and rewrite docs/speed/
 """
 
@@ -18,24 +19,13 @@ JOBS = {
     "quickstart": ("examples", [[ROOT / "examples" / "quickstart.py"]]),
     "test": (
         "test",
-        [
-            [
-                "-m",
-                "pytest",
-                "-q",
-                "--numprocesses",
-                "auto",
-                "--maxprocesses",
-                "8",
-                "--dist",
-                "worksteal",
-            ]
-        ],
+        [["-m", "pytest", "-q", "-n=auto", "--maxprocesses=8", "--dist=worksteal"]],
     ),
     "lint": (
         "lint",
         [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "pyright"]],
     ),
+    "docs": ("docs", [["-m", "mkdocs", "build", "--strict"]]),
     "benchmarks": ("benchmarks", [["-m", "benchmarks"]]),
 }
 

@@ -5,9 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from docs import figures
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:|#)([^)#\s]+)")
 
 
@@ -20,6 +23,28 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     program = "\n".join(BLOCK.findall(page.read_text("utf-8")))
     exec(compile(program, name(page), "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if SHELL.search(p.read_text("utf-8"))], ids=name)
+def test_commands_name_scripts_and_options_that_exist(page):
+    """The scripts take minutes to hours, so their own tests run them at smaller sizes."""
+    commands = "".join(SHELL.findall(page.read_text("utf-8")))
+    for module, script, rest in re.findall(r"^python (-m )?(\S+)([^#\n]*)", commands, re.MULTILINE):
+        path = ROOT / (script.replace(".", "/") if module else script)
+        source = (path / "__main__.py" if path.is_dir() else path.with_suffix(".py")).read_text()
+        if script == "run.py":
+            assert f'"{rest.split()[0]}":' in source
+            source = (ROOT / "examples" / "quickstart.py").read_text("utf-8")
+        shared = ROOT / "examples" / "learned" / "digits.py"
+        source += shared.read_text("utf-8") if "learned" in script else ""
+        assert [flag for flag in re.findall(r"--[\w-]+", rest) if f'"{flag}"' not in source] == []
+
+
+def test_the_figures_are_drawn(tmp_path):
+    figures.main(tmp_path)
+    drawn = {path.name for path in tmp_path.iterdir()}
+    assert drawn < {path.name for path in (ROOT / "docs" / "images").iterdir()}
+    assert len(drawn) == 5
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -5,6 +5,7 @@ The `*_one` functions act on one image and check nothing.
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,10 +20,19 @@ from jaxreg.augment._inputs import Amount
 _LUMA = (19595 / 65536, 38470 / 65536, 7471 / 65536)
 
 
+@jax.custom_jvp
+def _each_channel(plane: Array) -> Array:
+    return jnp.broadcast_to(plane, (*plane.shape[:-1], 3))
+
+
+# The gradient of a broadcast would be a sum along an axis of 3, which vectorizes badly.
+_each_channel.defjvps(lambda tangent, *_: jnp.concatenate([tangent] * 3, -1))
+
+
 def _luma(values: Array) -> Array:
     if values.shape[-1] == 1:
         return values
-    red, green, blue = (values[..., channel, None] for channel in range(3))
+    red, green, blue = jnp.split(values, 3, -1)
     return _LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue
 
 
@@ -48,7 +58,9 @@ def contrast_one(image: Array, factor: Array) -> Array:
 
 
 def saturation_one(image: Array, factor: Array) -> Array:
-    return image if image.shape[2] == 1 else _blend(image, _luma(_pixels.widen(image)), factor)
+    if image.shape[2] == 1:
+        return image
+    return _blend(image, _each_channel(_luma(_pixels.widen(image))), factor)
 
 
 def sharpness_one(image: Array, factor: Array) -> Array:
@@ -72,12 +84,13 @@ def hue_one(image: Array, shift: Array) -> Array:
     if image.shape[2] == 1:
         return image
     values = _pixels.widen(image)
-    red, green, blue = (values[..., channel, None] for channel in range(3))
+    red, green, blue = jnp.split(values, 3, -1)
     high = jnp.maximum(jnp.maximum(red, green), blue)
     chroma = high - jnp.minimum(jnp.minimum(red, green), blue)
     # The hue in sixths of a turn, times the chroma. Kept so, it needs no division, even for greys.
     hue = jnp.where(green == high, blue - red + 2 * chroma, red - green + 4 * chroma)
     hue = jnp.where(red == high, green - blue, hue)
+    high, chroma, hue = map(_each_channel, (high, chroma, hue))
     # A channel is the lower, the farther round the circle its primary is, the shorter way.
     offset = 6 * shift - jnp.asarray([[[0, 2, 4]]], values.dtype)
     away = jnp.abs(hue + passes.stored(offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)

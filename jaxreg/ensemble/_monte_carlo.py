@@ -1,5 +1,6 @@
 """Many draws of a random function, a few at a time."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,6 @@ from jaxreg.ensemble._chunks import equal_chunks
 from jaxreg.ensemble._uncertainty import KINDS, Kind, Tally
 
 
-@jax.named_scope("monte_carlo")
 def monte_carlo(
     key: Array,
     f: Callable[[Array], Any],
@@ -43,31 +43,48 @@ def monte_carlo(
     >>> print(f"{draws.variance:.1f}")
     1.0
     """
-    key = checks.key(key)
+    # A loop is compiled anew for each `f`, which takes longer than a few eager chunks.
+    return draw_many(key, f, num_samples, chunk_size, summarize, eager_chunks=32)
+
+
+@jax.named_scope("monte_carlo")
+def draw_many(
+    key: Array,
+    f: Callable[[Array], Any],
+    num_samples: int,
+    chunk_size: int,
+    summarize: Kind | None,
+    eager_chunks: int = 0,
+) -> Any:
+    """`monte_carlo`, in a compiled loop unless the call is eager and has that few chunks."""
+    key, num_samples = checks.key(key), checks.integer("num_samples", num_samples)
     checks.function("f", f, "key")
-    num_samples = checks.integer("num_samples", num_samples)
-    most = checks.integer("chunk_size", chunk_size)
     if summarize is not None:
         checks.choice("summarize", summarize, KINDS)
-    chunks, size = equal_chunks(num_samples, most)
-
-    @jax.jit
-    def draw(chunk: Array) -> Any:
-        return jax.vmap(lambda i: f(jax.random.fold_in(key, i)))(chunk * size + jnp.arange(size))
+    chunks, size = equal_chunks(num_samples, checks.integer("chunk_size", chunk_size))
+    numbers = jnp.arange(chunks * size).reshape(chunks, size)
+    eager = chunks <= eager_chunks and not checks.is_traced(numbers)
+    draw = jax.vmap(lambda number: f(jax.random.fold_in(key, number)))
 
     if summarize is None:
-        stacked = lax.map(draw, jnp.arange(chunks))
+        if eager:
+            stacked = jax.tree.map(lambda *xs: jnp.stack(xs), *map(draw, numbers))
+        else:
+            stacked = lax.map(draw, numbers)
         return jax.tree.map(lambda x: x.reshape(chunks * size, *x.shape[2:])[:num_samples], stacked)
 
     def tallies(chunk: Array) -> Any:
-        wanted = chunk * size + jnp.arange(size) < num_samples
-        return jax.tree.map(lambda samples: Tally.of(samples, summarize, wanted), draw(chunk))
+        return jax.tree.map(lambda xs: Tally.of(xs, summarize, chunk < num_samples), draw(chunk))
 
     def is_tally(node: Any) -> bool:
         return isinstance(node, Tally)
 
-    def add(chunk: Array, so_far: Any) -> Any:
+    def add(so_far: Any, chunk: Array) -> Any:
         return jax.tree.map(Tally.merge, so_far, tallies(chunk), is_leaf=is_tally)
 
-    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(tallies, jnp.arange(chunks)[0]))
-    return jax.tree.map(Tally.summary, lax.fori_loop(0, chunks, add, empty), is_leaf=is_tally)
+    if eager:
+        total = functools.reduce(add, numbers[1:], tallies(numbers[0]))
+    else:
+        empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(tallies, numbers[0]))
+        total, _ = lax.scan(lambda so_far, chunk: (add(so_far, chunk), None), empty, numbers)
+    return jax.tree.map(Tally.summary, total, is_leaf=is_tally)

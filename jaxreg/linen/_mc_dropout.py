@@ -8,7 +8,7 @@ import jax
 from jax import Array
 
 from jaxreg._core import checks
-from jaxreg.ensemble._monte_carlo import monte_carlo
+from jaxreg.ensemble._monte_carlo import draw_many
 from jaxreg.ensemble._switching import Sample, setting
 from jaxreg.ensemble._uncertainty import Kind
 from jaxreg.linen._embedding import EmbeddingDropout
@@ -65,4 +65,4 @@ def mc_dropout(
         with nn.intercept_methods(intercept):
             return forward.run(lambda: model.apply(variables, *args, rngs=streams, **kwargs))
 
-    return monte_carlo(key, sample, num_samples, chunk_size=chunk_size, summarize=summarize)
+    return draw_many(key, sample, num_samples, chunk_size, summarize)

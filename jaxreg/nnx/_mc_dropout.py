@@ -10,7 +10,7 @@ from flax import nnx
 from jax import Array
 
 from jaxreg._core import checks
-from jaxreg.ensemble._monte_carlo import monte_carlo
+from jaxreg.ensemble._monte_carlo import draw_many
 from jaxreg.ensemble._switching import Sample, setting
 from jaxreg.ensemble._uncertainty import Kind
 from jaxreg.nnx._mixing import mix_in
@@ -81,4 +81,4 @@ def mc_dropout(
         finally:
             _sample.reset(token)
 
-    return monte_carlo(key, sample, num_samples, chunk_size=chunk_size, summarize=summarize)
+    return draw_many(key, sample, num_samples, chunk_size, summarize)

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxreg import select
 from jaxreg._core import checks, leaves
 from jaxreg.penalties import _prox
-from jaxreg.penalties._pieces import Piece
+from jaxreg.penalties._pieces import Piece, total
 from jaxreg.penalties._term import Term, cast, scalar_like, times, widen
 
 
@@ -46,9 +46,7 @@ class Penalty:
             and not params.ndim
         ):
             return _Injected(self.terms)  # pyright: ignore[reportReturnType]
-        values = [piece.value(w) for _, w, pieces in by_leaf(self, params) for piece in pieces]
-        with jax.numpy_dtype_promotion("standard"):
-            return sum(values[1:], values[0])
+        return total([(piece, w) for _, w, pieces in by_leaf(self, params) for piece in pieces])
 
     @jax.named_scope("prox")
     def prox(self, params: Any, step_size: ArrayLike) -> Any:

@@ -3,6 +3,7 @@
 Arrays arrive here in at least float32, and strengths in the matching real dtype.
 """
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -59,11 +60,13 @@ class Square(NamedTuple):
         return self._offset(w) * self.strength
 
 
-class Groups(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Groups:
     """`strength` times the sum of the norms over `axes`."""
 
     strength: Any
-    axes: tuple[int, ...]
+    axes: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
     def value(self, w: Array) -> Array:
         return self.strength * norm(w, self.axes).sum()
@@ -74,3 +77,11 @@ class Groups(NamedTuple):
 
 
 Piece = Absolute | Square | Groups
+
+
+@jax.jit
+def total(pairs: list[tuple[Piece, Array]]) -> Array:
+    """The sum of each piece's value on its array. Compiled, so an eager call is one dispatch."""
+    values = [piece.value(w) for piece, w in pairs]
+    with jax.numpy_dtype_promotion("standard"):
+        return sum(values[1:], values[0])

@@ -76,3 +76,12 @@ def test_working_memory_does_not_grow_with_the_samples(summarize):
 def test_misread_samples_are_refused(samples, kind, message):
     with pytest.raises(ValueError, match=message):
         ensemble.uncertainty(samples, kind)
+
+
+@pytest.mark.parametrize("summarize", [None, "values"])
+def test_eager_chunks_and_the_compiled_loop_agree(summarize):
+    def run(key):
+        return ensemble.monte_carlo(key, jax.random.normal, 11, chunk_size=4, summarize=summarize)
+
+    key = jax.random.key(0)
+    np.testing.assert_allclose(*(jax.tree.leaves(f(key)) for f in (run, jax.jit(run))), atol=1e-6)

@@ -30,6 +30,7 @@ def keyless(f, *amounts):
 
 def in_keras(name, *arguments, **options):
     layer = getattr(keras.layers, name)(*arguments, **options)
+    layer.build((None, None, None, 3))
 
     def call(key, x):
         seeds = [jax.random.key_data(key) for _ in layer.non_trainable_variables]
@@ -52,8 +53,8 @@ def transforms(height, width):
     half = height // 2, width // 2
     magnitudes = augment.Magnitudes(rotate=30, brightness=0.4)
 
-    def pix(name, *amounts):
-        return {"dm_pix": keyless(getattr(dm_pix, name), *amounts)}
+    def pix(name, *amounts, **options):
+        return {"dm_pix": keyless(partial(getattr(dm_pix, name), **options), *amounts)}
 
     def resize(_, x):
         return jax.image.resize(x, (len(x), *half, 3), "bilinear")
@@ -74,7 +75,7 @@ def transforms(height, width):
         "adjust_saturation": ((1.3,), pix("adjust_saturation", 1.3)),
         "adjust_hue": ((0.1,), pix("adjust_hue", 0.1)),
         "adjust_sharpness": ((1.3,), in_keras("RandomSharpness", 0.7, **UNIT)),
-        "grayscale": ((), pix("rgb_to_grayscale", True)),
+        "grayscale": ((), pix("rgb_to_grayscale", keep_dims=True)),
         "invert": ((), in_keras("RandomInvert", (1, 1), **UNIT)),
         "solarize": ((0.5,), pix("solarize", 0.5)),
         "posterize": ((4,), in_keras("RandomPosterization", 4, **UNIT)),

@@ -8,7 +8,6 @@ import optax
 
 import jaxreg
 from benchmarks import layers
-from benchmarks.harness import close
 from benchmarks.suites.optimizers import network
 from benchmarks.suites.sweep.row import of_function, size
 from jaxreg import augment, ensemble, optim, select, validation
@@ -41,7 +40,7 @@ def of_trees(count, width):
             ours=lambda _, p, f=penalty: f(p),
             peers=peers,
             floor=kernels(jnp.sum),
-            agree=close(1e-3),
+            agree=layers.same_output(1e-3),
         )
     pair = partial(row, make=lambda: (params, network(count, width, 1)))
     yield pair(
@@ -58,7 +57,7 @@ def of_trees(count, width):
         "Penalty.prox",
         ours=lambda _, p: jaxreg.l1(0.1).prox(p, 1.0),
         peers={"jax.numpy": shrink},
-        agree=close(1e-3),
+        agree=layers.same_output(1e-3),
     )
     zeros = kernels(lambda w: (w == 0).sum())
     yield row("sparsity", ours=lambda _, p: jaxreg.sparsity(p).fraction, floor=zeros)

@@ -6,10 +6,11 @@ From DeVries and Taylor, "Dataset Augmentation in Feature Space" (2017).
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
+from jaxreg._core import bits, checks, passes
+from jaxreg.augment import _batch, _pixels
 from jaxreg.augment.learned import _common
 
 
@@ -54,12 +55,15 @@ def feature_noise(
 
 @jax.jit
 def _step(key: Array, features: Array, neighbors: Array, amount: Array, sign: int) -> Array:
-    words = bits.words(key, neighbors, shared=range(1, neighbors.ndim))
-    k = neighbors.shape[1]
-    slots = lax.broadcasted_iota(np.uint32, (1, k) + (1,) * (neighbors.ndim - 2), 1)
+    def pick(key: Array, neighbors: Array) -> Array:
+        words = bits.words_at(key, _batch.positions(neighbors, None))
+        slots = passes.stored((words % np.uint32(neighbors.shape[1])).astype(np.int32))
+        return jax.vmap(_pixels.take)(neighbors, slots)
+
     wide = _common.widen(features)
-    # A masked sum, unlike a gather, keeps the batch's sharding.
-    chosen = jnp.where(slots == words % np.uint32(k), neighbors.astype(wide.dtype), 0).sum(1)
+    chosen = _batch.with_auto_axes(pick, jax.typeof(wide).sharding)(key, neighbors).astype(
+        wide.dtype
+    )
     return (wide + sign * _common.weighted(amount, chosen - wide)).astype(features.dtype)
 
 
