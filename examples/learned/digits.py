@@ -160,5 +160,5 @@ def draw(rows, path):
         ax.imshow(np.hstack(framed), cmap="gray_r", vmin=0, vmax=1)
         ax.set(xticks=[], yticks=[], frame_on=False)
         ax.set_ylabel(caption, rotation=0, ha="right", va="center")
-    figure.savefig(path, dpi=80)
+    figure.savefig(path, dpi=80, bbox_inches="tight")
     plt.close(figure)

@@ -39,6 +39,7 @@ def learner(transform, rate, **options):
 
 LEARNERS = {
     "magnitudes": learner(MAGNITUDES, 1e-2),
+    "magnitudes, 40 ahead": learner(MAGNITUDES, 1e-2, lookahead=40),
     "network": learner(network, 1e-3),
     "network with realism": learner(
         network,
@@ -64,6 +65,7 @@ def learn(key, images, labels, learner, steps):
         batch = images[::2][rows], labels[::2][rows]
         return learner.update(key, state, batch, (images[1::2], labels[1::2]))[0]
 
+    steps //= 1 + learner.lookahead // 10  # Those that look far ahead are slow.
     return digits.loop(keys[3], step, state, steps, rows=50).transform
 
 
@@ -85,9 +87,10 @@ def main(argv=None):
         pictures[name] = jax.jit(learner.transform)(jax.random.key(0), learned[0], pictures["real"])
     digits.draw(pictures, arguments.output)
 
-    ranges = [MAGNITUDES.ranges(params) for params in arms["magnitudes"][2]]
-    for name, start in MAGNITUDES.ranges(MAGNITUDES.init()).items():
-        print(f"{name}: from {start:.2f} to", np.round([found[name] for found in ranges], 2))
+    for arm in (name for name in arms if "magnitudes" in name):
+        ranges = [MAGNITUDES.ranges(params) for params in arms[arm][2]]
+        for name, start in MAGNITUDES.ranges(MAGNITUDES.init()).items():
+            print(f"{arm}: {name} from {start:.2f} to", np.round([r[name] for r in ranges], 2))
     return digits.compare(arms, splits, arguments.steps), pictures
 
 

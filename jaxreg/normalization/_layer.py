@@ -153,9 +153,10 @@ def _update(
         new = jnp.where(seen, new, 0).sum(others)[..., ::group_size] / jnp.maximum(pools, 1)
         moved = momentum * old.astype(new.dtype) + (1 - momentum) * new
         dtype = moved.dtype if jnp.iscomplexobj(moved) else old.dtype
-        moved = jnp.where(
-            pools > 0, moved.astype(dtype), jnp.zeros_like(moved, dtype) + old.astype(dtype)
-        )
+        # Over Explicit mesh axes, `where` needs one sharding for all three, which adding gives.
+        zeros = jnp.zeros_like(moved, dtype)
+        held = pools + zeros.real.astype(pools.dtype) > 0
+        moved = jnp.where(held, moved.astype(dtype), zeros + old.astype(dtype))
         # Statistics that came in replicated go out so, or they could not be a loop's carry.
         sharding = jax.typeof(moved).sharding
         if any(sharding.spec):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Row:
     """One way to call a public name.
 

@@ -1,5 +1,6 @@
 """The eight contracts of docs/contracts.md, each over every public name that it applies to."""
 
+import functools
 import importlib
 import inspect
 import pkgutil
@@ -41,6 +42,12 @@ def main_output(row):
     return lambda key, x: jax.tree.leaves(row.call(key, x, row.knob))[0]
 
 
+@functools.cache
+def jitted(row):
+    """One for each row, so that the contracts share what it compiles."""
+    return jax.jit(main_output(row))
+
+
 def assert_close(actual, expected, tolerance=2e-4):
     for a, b in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
@@ -69,8 +76,7 @@ def test_every_public_name_has_a_row():
 def test_1_same_result_under_transformations(row):
     f, x = main_output(row), row.input()
     keys = jax.random.split(jax.random.key(0))
-    jitted = jax.jit(f)
-    expected = np.stack([jitted(key, x) for key in keys])
+    expected = np.stack([jitted(row)(key, x) for key in keys])
     assert is_random(row) != np.array_equal(expected[0], expected[1])
 
     @jax.jit
@@ -146,13 +152,13 @@ def test_3_dtypes_under_strict_promotion(row):
 @contract(3)
 def test_3_narrow_floats_are_computed_wide(row):
     x = row.input(jnp.bfloat16)
-    f = jax.jit(main_output(row))
+    f = jitted(row)
     assert_close(f(jax.random.key(0), x), f(jax.random.key(0), x.astype(np.float32)), 2e-2)
 
 
 @contract(4, is_random)
 def test_4_keys_of_any_style(row):
-    f, x = jax.jit(main_output(row)), row.input()
+    f, x = jitted(row), row.input()
     np.testing.assert_array_equal(f(jax.random.PRNGKey(7), x), f(jax.random.key(7), x))
     first, second = (f(jax.random.key(seed, impl="rbg"), x) for seed in (1, 2))
     assert not np.array_equal(first, second)
@@ -160,7 +166,7 @@ def test_4_keys_of_any_style(row):
 
 @contract(5, is_random)
 def test_5_golden_values(row):
-    output = jax.jit(main_output(row))(jax.random.key(0), row.input())
+    output = jitted(row)(jax.random.key(0), row.input())
     assert fingerprint(output) == pytest.approx(row.golden, abs=2e-3)
 
 
@@ -168,7 +174,7 @@ def test_5_golden_values(row):
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=lambda t: t.name)
 def test_6_sharded_input(row, axis_type):
     f, key, x = main_output(row), jax.random.key(0), row.input()
-    expected = jax.jit(f)(key, x)
+    expected = jitted(row)(key, x)
     mesh = jax.make_mesh((2, 2), ("a", "b"), (axis_type,) * 2, devices=jax.devices("cpu"))
     sharding = NamedSharding(mesh, P(*row.spec))
     with jax.set_mesh(mesh):

@@ -39,6 +39,7 @@ def test_the_gan_draws_the_class_asked_for(run, monkeypatch):
 
 def test_realism_keeps_the_network_nearer_to_the_real_digits(run, monkeypatch):
     monkeypatch.setattr(digits, "BASELINES", {})
+    monkeypatch.delitem(meta.LEARNERS, "magnitudes, 40 ahead")  # It is slow to compile.
     pictures = run(meta, 300)
     change = {name: np.abs(images - pictures["real"]).mean() for name, images in pictures.items()}
     assert 0 < change["network with realism"] < change["network"]

@@ -141,7 +141,7 @@ STOPPER = jaxreg.early_stopping(1)
         (lambda: jaxreg.early_stopping(1.5), TypeError, "patience must be an integer"),
         (lambda: jaxreg.early_stopping(1, mode="auto"), ValueError, "mode must be one of"),
         (lambda: STOPPER | jaxreg.stop_after(1, mode="max"), ValueError, "same mode"),
-        (lambda: STOPPER.update(1.0, STOPPER.init()), TypeError, "The order is"),
+        (lambda: STOPPER.update(1.0, STOPPER.init()), TypeError, "order of the arguments"),
         (lambda: STOPPER.update(STOPPER.init(), np.ones(2)), ValueError, r"metric\.mean\(\)"),
         (
             lambda: STOPPER.update(STOPPER.init({"w": 1.0}), 1.0),

@@ -70,6 +70,22 @@ def test_hypergradient_matches_finite_differences(transform, params, optimizer, 
         np.testing.assert_allclose(moved, expected, rtol=rtol)
 
 
+def test_a_longer_lookahead_matches_its_closed_form():
+    """After n steps at rate r from 0, toward data at a, the weight is a (1 - (1 - r)^n)."""
+    learner = augment.MetaLearner(
+        lambda key, a, x: x + a,
+        lambda key, w, x, y: ((x - w) ** 2).mean() / 2,
+        optax.sgd(1.0),
+        optax.sgd(0.25),
+        lookahead=5,
+    )
+    batch, validation = (np.zeros(4), np.zeros(4)), (np.ones(4), np.zeros(4))
+    state, _ = jax.jit(learner.update)(KEY, learner.init(2.0, 0.0), batch, validation)
+    share = 1 - 0.75**5
+    assert state.transform == pytest.approx(2 - share * (2 * share - 1))
+    assert state.classifier == pytest.approx(0.5)  # It keeps the first step only.
+
+
 @pytest.mark.parametrize(
     "optimizer",
     [optax.sgd(0.1), optax.chain(optax.clip_by_global_norm(1.0), optax.adam(0.1))],
