@@ -26,7 +26,7 @@ from jaxreg import linen as reg
 
 BATCH, WIDTH, HIDDEN, DEPTH, VALIDATION = 64, 32, 64, 2, 512
 TX = optax.chain(
-    optax.scale_by_adam(), optim.add_penalty(jaxreg.l2(0.05)), optax.scale_by_learning_rate(3e-3)
+    optax.scale_by_adam(), optim.add_penalty(jaxreg.l2(0.3)), optax.scale_by_learning_rate(3e-3)
 )
 STOPPER = jaxreg.early_stopping(patience=3)
 # The hidden units of each block are split over "model". All other variables are replicated.
@@ -82,7 +82,7 @@ def loss(params, stats, key, images, labels, *, manual):
         partial(augment.cutout, size=2, axis_name=data),
     )
     batch = augment.mixup(
-        mix_key, pipeline(image_key, images), labels, alpha=0.2, num_classes=10, axis_name=data
+        mix_key, pipeline(image_key, images), labels, alpha=0.1, num_classes=10, axis_name=data
     )
     logits, new = Net(manual).apply(
         {"params": params, "batch_stats": stats},

@@ -39,17 +39,19 @@ class Net(nn.Module):
 
 def train(key, data, steps, regularized):
     """Returns the network's scores on each split, and its learning curves."""
+    # As docs/evidence.md finds: shifts and decay do most, smoothing in more than a trace costs
+    # loss, and under a decaying learning rate, stopping needs much patience.
     model = Net(dropout_rate=0.3 if regularized else 0.0)
     # In front of SGD, the penalty's gradient joins that of the loss.
     tx = optax.chain(
-        optim.add_penalty(jaxreg.l2(1e-3 if regularized else 0.0)),
+        optim.add_penalty(jaxreg.l2(3e-3 if regularized else 0.0)),
         optax.sgd(optax.warmup_cosine_decay_schedule(0, 0.05, steps // 20, steps), momentum=0.9),
     )
 
     def loss(params, stats, key, images, labels):
         augment_key, dropout_key = jax.random.split(key)
         if regularized:
-            images = augment.random_affine(augment_key, images, 5, max_translate=0.05)
+            images = augment.random_affine(augment_key, images, 5, max_translate=0.07)
         logits, stats = model.apply(
             {"params": params, **stats},
             images,
@@ -83,7 +85,7 @@ def train(key, data, steps, regularized):
     variables = jax.jit(model.init, static_argnums=2)(init_key, data["train"][0][:1], False)
     params, stats = variables["params"], {"batch_stats": variables["batch_stats"]}
     state = tx.init(params)
-    stopper = jaxreg.early_stopping(patience=10)
+    stopper = jaxreg.early_stopping(patience=15)
     stop = stopper.init(variables)
     curves = {"train": [], "validation": []}
     progress = trange(EVALUATIONS, desc="regularized" if regularized else "plain")
