@@ -11,4 +11,6 @@ def collectives(compiled):
 def wide_integers(exported):
     """The lines that compute with 64-bit integers. Attributes such as paddings are not values."""
     text = re.sub(r"\w+ = dense<[^>]*> : tensor<[^>]*>", "", exported.mlir_module())
+    # JAX also writes out a plain loop for backends that lack an operation such as a cumulative sum.
+    text = re.sub(r"func.func private @chlo\..*?\n  }", "", text, flags=re.DOTALL)
     return re.findall(r".*tensor<[\dx]*u?i64>.*", text)

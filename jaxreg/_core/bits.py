@@ -23,9 +23,9 @@ AxisName: TypeAlias = Hashable | PartitionSpec | None
 """Under `shard_map` or `pmap`: the axes that split the first dimension, or a spec for them all."""
 
 _BLOCK = 2**32
-# The constants of Chris Wellons's "triple32" hash, but for its middle shift of 11, with which
-# masks correlate by 0.003 at the lag 2**31 + 2**14.
-_ROUNDS = ((17, 0xED5AD4BB), (19, 0xAC4C1B51), (15, 0x31848BAB))
+# The constants of Chris Wellons's "triple32" hash, then the golden ratio. With only three rounds,
+# the bytes of 2**28 words are measurably uneven, or masks correlate at lags such as 2**31 + 2**14.
+_ROUNDS = ((17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB), (16, 0x9E3779B1))
 # A fit of log(m) on [1, 2], highest power first.
 _LOG = (0.0304496582, -0.283832861, 1.11611123, -2.44006587, 3.51411712, -1.93676933)
 # A minimax fit of ndtri(1 - p) / (1 - 2p) in sqrt(0.5 - log(4p(1 - p))), highest power first.
@@ -72,8 +72,8 @@ def split(key: Array, count: int = 2) -> Array:
 def words_at(key: Array, index: Array, block: ArrayLike = 0) -> Array:
     """Uniform uint32 words for the positions `block * 2**32 + index`."""
     offset, *others = _round_keys(key, jnp.asarray(block, np.uint32))
-    states = [index + offset]
-    for (shift, multiplier), word in zip(_ROUNDS, [np.uint32(0), *others], strict=True):
+    states, zero = [index + offset], np.uint32(0)
+    for (shift, multiplier), word in zip(_ROUNDS, [zero, *others, zero], strict=True):
         states.append((states[-1] ^ (states[-1] >> shift) ^ word) * np.uint32(multiplier))
     # The rounds are a permutation, which would sample without replacement. A sum of two does not.
     return states[-1] + states[1]

@@ -15,7 +15,7 @@ from jaxreg._core import checks
 
 Interpolation: TypeAlias = Literal["nearest", "bilinear"]
 Size: TypeAlias = int | Sequence[int]
-Amount: TypeAlias = ArrayLike | Sequence[float]
+Amount: TypeAlias = ArrayLike | Sequence[ArrayLike]
 Interval: TypeAlias = Sequence[ArrayLike]
 FillLike: TypeAlias = Amount | str
 

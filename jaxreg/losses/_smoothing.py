@@ -56,7 +56,7 @@ def _terms(logits: Array, target: _Target, keep_odds: bool = False) -> tuple[Arr
     if keep_odds or where is not None:
         total = _odds(logits, largest, where, 1).sum(-1, keepdims=True)
     else:
-        total = row_sums(lambda *pair: _odds(*pair, None, 1), logits, largest)
+        total = row_sums(lambda x, top: _odds(x, top, None, 1), logits, largest)
     normalizer = jnp.log(jnp.where(total == 0, 1, total))
     summed = masked(where, alias(logits, 2).astype(largest.dtype), 0).sum(-1, keepdims=True)
     classes = _classes(logits, where)

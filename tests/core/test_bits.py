@@ -38,12 +38,13 @@ def test_no_correlation_at_any_lag_along_any_axes(shape, rate):
     assert correlation.std() == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.parametrize("bit", [0, 31])
 @pytest.mark.parametrize("lag", [2**24, 2**27 + 2**10, 2**30 + 2**13, 2**31, 2**31 + 2**14])
-def test_no_correlation_at_the_lags_that_flip_fewest_bits(lag):
+def test_no_correlation_at_the_lags_that_flip_fewest_bits(lag, bit):
     index = jnp.arange(2**22, dtype="uint32")
     for seed in range(3):
-        a, b = (bits.words_at(jax.random.key(seed), index + np.uint32(n)) >> 31 for n in (0, lag))
-        assert abs(scores(a == b, 0.5).mean()) * 2**11 < 4
+        a, b = (bits.words_at(jax.random.key(seed), index + np.uint32(n)) >> bit for n in (0, lag))
+        assert abs(scores(a & 1 == b & 1, 0.5).mean()) * 2**11 < 4
 
 
 KEYS = {
@@ -74,10 +75,22 @@ def test_words_repeat_as_often_as_independent_draws_do():
     assert repeats == pytest.approx(size**2 / 2**33, rel=0.2)
 
 
+def test_the_lowest_and_highest_bytes_are_even():
+    """A hash of three rounds has a chi-squared of over twice its mean here."""
+    draw, counts = (
+        jax.jit(lambda start: bits.words_at(KEY, start + jnp.arange(2**22, dtype="uint32"))),
+        0,
+    )
+    for start in np.arange(0, 2**26, 2**22, dtype=np.uint32):
+        words = np.asarray(draw(start))
+        counts += np.stack([np.bincount(words & 255), np.bincount(words >> 24)])
+    assert stats.chisquare(counts, axis=1).pvalue.min() > 1e-3
+
+
 def test_golden_words():
     assert bits.words(KEY, jnp.ones((2, 2))).tolist() == [
-        [2788088798, 3682958331],
-        [1008789525, 3480453083],
+        [2419206669, 118211557],
+        [2830368218, 3148366612],
     ]
 
 

@@ -92,6 +92,6 @@ class Magnitudes:
                 max_shear=(of["shear_x"], of["shear_y"]),
                 fill=self.fill,
             )
-        if colors := {name: ranges[name] for name in _COLOR if name in ranges}:
-            images = color_jitter(color_key, images, **colors)
+        if ranges.keys() & _COLOR:
+            images = color_jitter(color_key, images, *map(ranges.get, _COLOR))
         return images

@@ -75,16 +75,16 @@ def mix(key, x, share):
 
 
 ROWS = [
-    row("augment.feature_noise", noise, knob=0.4, golden=4.5468),
+    row("augment.feature_noise", noise, knob=0.4, golden=-6.2243),
     row(
         "augment.feature_noise[batch]",
         augment.feature_noise,
         knob=0.4,
-        golden=-0.2297,
+        golden=-0.9396,
         collectives=2,
     ),
-    moving("feature_interpolate", 0.0075),
-    moving("feature_extrapolate", -1.3539),
+    moving("feature_interpolate", -0.7685),
+    moving("feature_extrapolate", -0.5780),
     row("augment.class_neighbors", neighbors, collectives=None),
     row(
         "augment.discriminator_loss",
@@ -92,10 +92,10 @@ ROWS = [
         widens=True,
     ),
     row("augment.generator_loss", lambda _, x, __: augment.generator_loss(x), widens=True),
-    row("augment.mix_generated", mix, shape=(64, 6), knob=0.5, bad_knobs=(-1, 2), golden=-4.0707),
-    row("augment.ConditionalGAN", train_gan, knob=0.4, golden=2.4886, collectives=None),
-    row("augment.MetaLearner", train_meta, knob=0.4, golden=-0.6197, collectives=None),
-    row("augment.Magnitudes", magnitudes, shape=(4, 6, 6, 3), knob=60.0, golden=-3.2305),
+    row("augment.mix_generated", mix, shape=(64, 6), knob=0.5, bad_knobs=(-1, 2), golden=-4.2251),
+    row("augment.ConditionalGAN", train_gan, knob=0.4, golden=-2.9160, collectives=None),
+    row("augment.MetaLearner", train_meta, knob=0.4, golden=-0.6313, collectives=None),
+    row("augment.Magnitudes", magnitudes, shape=(4, 6, 6, 3), knob=60.0, golden=-3.3579),
     not_numeric("augment.GANState", "held by the row of ConditionalGAN", lambda: gan()[1]),
     not_numeric("augment.MetaState", "held by the row of MetaLearner", lambda: meta()[1]),
 ]
