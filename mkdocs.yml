@@ -7,6 +7,7 @@ validation:
   anchors: warn
   unrecognized_links: warn
 not_in_nav: source/
+extra_css: [wide.css]
 theme:
   name: material
   font: false
@@ -23,10 +24,11 @@ plugins:
             extensions: [docs/docstrings.py]
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             docstring_section_style: list
-            filters: ["!^_", "^__call__$"]
+            filters: ["!^_", "!^(setup|tree_.*|set_view)$", "^__call__$"]
             merge_init_into_class: true
             separate_signature: true
-            show_if_no_docstring: false
+            show_bases: false
+            show_if_no_docstring: true
             show_source: false
 nav:
   - Getting started:
