@@ -27,8 +27,8 @@ def mixing(name, golden):
     def call(key, x, alpha):
         return getattr(augment, name)(key, x, LABELS, alpha=alpha, num_classes=3)
 
-    # One example passes to the next device.
-    return random(name, golden, 2.0, (-1,), call, collectives=1)
+    # One example passes to the next device. Larger images let a box show a change of alpha.
+    return random(name, golden, 2.0, (-1,), call, collectives=1, shape=(4, 24, 24, 1))
 
 
 def affine(key, x, knob):
@@ -105,7 +105,7 @@ ROWS = [
     random("trivial_augment", 0.0754, None, (), trivial_augment),
     random("compose", 1.5188, 4, (-1,), compose),
     random("random_apply", -2.6241, 0.6, (-0.1, 1.1), random_apply, shape=(32, 2, 3, 3)),
-    mixing("mixup", 2.4190),
-    mixing("cutmix", -0.8401),
-    mixing("mixup_or_cutmix", 1.3735),
+    mixing("mixup", 2.6975),
+    mixing("cutmix", -0.6133),
+    mixing("mixup_or_cutmix", 7.1414),
 ]

@@ -186,7 +186,8 @@ def dense(x):
 
 
 BY_ROWS = {"spec": ("a",)}
-STANDOUT = {"knob": 4.0, "bad_knobs": (np.inf,), **BY_ROWS}
+# Few elements, as a logit that the inner layer rounds to bfloat16 can flip its mask.
+STANDOUT = {"shape": (4, 2, 2, 4), "knob": 4.0, "bad_knobs": (np.inf,), **BY_ROWS}
 RNN = {"shape": (4, 3, 4), "exempt": {3: "Flax's cells need rank promotion"}, **BY_ROWS}
 ROWS = [
     *plain("Dropout", (-1.2237, -7.3410)),
@@ -202,14 +203,14 @@ ROWS = [
     noise(
         "linen.Standout",
         linen(lambda x, a: L.Standout(dense(x), jnp.tanh, alpha=a)),
-        6.1396,
+        0.1831,
         state=linen_params,
         **STANDOUT,
     ),
     noise(
         "nnx.Standout",
         nnx_(lambda x, a, rngs: N.Standout(linear(x, rngs), jnp.tanh, alpha=a, rngs=rngs)),
-        3.3905,
+        1.2678,
         state=nnx_params,
         **STANDOUT,
     ),
