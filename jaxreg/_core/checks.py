@@ -201,7 +201,7 @@ def axes(name: str, value: int | Iterable[int], ndim: int) -> tuple[int, ...]:
             f"{name}={show(value)} needs x to be an array, but it is one number. Check the order "
             "of the arguments."
         )
-    if not all(isinstance(axis, numbers.Integral) and -ndim <= axis < ndim for axis in listed):
+    if not all(isinstance(axis, numbers.Integral) and -ndim <= int(axis) < ndim for axis in listed):
         raise ValueError(
             f"{name}={show(value)} does not fit an array with {ndim} dimensions. Use integers "
             f"from {-ndim} to {ndim - 1}."
