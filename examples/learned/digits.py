@@ -75,6 +75,11 @@ def split(seed, misalign=0.0):
     return Split(*((x[rows], y[rows]) for rows in (train, validation, test)))
 
 
+def learn_on_each(learn, splits, *arguments):
+    """What `learn(key, images, labels, *arguments)` finds in each seed's training set."""
+    return [learn(jax.random.key(i), *data.train, *arguments) for i, data in enumerate(splits)]
+
+
 def loop(key, step, state, steps, rows=100):
     """Runs `state = step(key, state, rows)` on random batches."""
     batch_key, step_key = jax.random.split(key)

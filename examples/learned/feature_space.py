@@ -51,10 +51,7 @@ METHODS = {
 def main(argv=None):
     arguments = digits.parse(argv, __doc__, "feature_space.png")
     splits = [digits.split(seed, arguments.misalign) for seed in range(arguments.seeds)]
-    learned = [
-        learn(jax.random.key(seed), *data.train, arguments.learn_steps)
-        for seed, data in enumerate(splits)
-    ]
+    learned = digits.learn_on_each(learn, splits, arguments.learn_steps)
 
     key, rows = jax.random.key(0), np.arange(0, 100, 10)
     pictures = {"real": splits[0].train[0][rows], "decoded": noise(key, learned[0], 0.0, rows)}

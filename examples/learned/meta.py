@@ -79,10 +79,7 @@ def main(argv=None):
     splits = [digits.split(seed, arguments.misalign) for seed in range(arguments.seeds)]
     arms, pictures = {}, {"real": splits[0].train[0][::10]}
     for name, learner in LEARNERS.items():
-        learned = [
-            learn(jax.random.key(seed), *data.train, learner, arguments.learn_steps)
-            for seed, data in enumerate(splits)
-        ]
+        learned = digits.learn_on_each(learn, splits, learner, arguments.learn_steps)
         arms[name] = functools.partial(apply, learner.transform), [0.25, 0.5, 1.0], learned
         pictures[name] = jax.jit(learner.transform)(jax.random.key(0), learned[0], pictures["real"])
     digits.draw(pictures, arguments.output)

@@ -5,11 +5,10 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from jaxreg._core import checks
+from jaxreg._core import bits, checks
 from jaxreg.ensemble._monte_carlo import draw_many
 from jaxreg.ensemble._switching import Sample, setting
 from jaxreg.ensemble._uncertainty import Kind
@@ -64,10 +63,7 @@ def mc_dropout(
         for index, node in enumerate(nodes.values()):
             if isinstance(node, nnx.RngKey):
                 # Layers stacked for `scan` hold a key each.
-                indices = jnp.arange(math.prod(node.shape))
-                keys = jax.vmap(jax.random.fold_in, (None, 0))(
-                    jax.random.fold_in(key, index), indices
-                )
+                keys = bits.split(jax.random.fold_in(key, index), math.prod(node.shape))
                 node.set_value(keys.reshape(node.shape))
             elif isinstance(node, _NOISY | nnx.BatchNorm | GroupNorm):
                 setattr(node, *setting(isinstance(node, _NOISY)))
