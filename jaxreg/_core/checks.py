@@ -195,7 +195,7 @@ def choice(name: str, value: Any, options: Collection[str]) -> None:
 def axes(name: str, value: int | Iterable[int], ndim: int) -> tuple[int, ...]:
     """Sorted, distinct, non-negative axes of an array with `ndim` dimensions."""
     given: Any = value
-    listed = tuple(given) if isinstance(value, Iterable) and np.ndim(given) else (given,)
+    listed = tuple(given) if isinstance(value, Iterable) and getattr(value, "ndim", 1) else (given,)
     if listed and not ndim:
         raise ValueError(
             f"{name}={show(value)} needs x to be an array, but it is one number. Check the order "

@@ -195,3 +195,10 @@ def test_bad_options():
 def test_the_gradient_stores_no_mask():
     _, pull = jax.vjp(lambda x: jaxreg.dropout(KEY, x, 0.1), jnp.asarray(X))
     assert sum(np.size(leaf) for leaf in jax.tree.leaves(pull)) < 10
+
+
+def test_axes_may_be_any_collection():
+    key, x = jax.random.key(0), jnp.ones((4, 5, 6))
+    expected = jaxreg.dropout(key, x, 0.5, broadcast_dims=(0, 2))
+    for axes in ({0, 2}, np.array([0, 2]), iter([0, 2])):
+        np.testing.assert_array_equal(jaxreg.dropout(key, x, 0.5, broadcast_dims=axes), expected)
