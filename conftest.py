@@ -8,6 +8,7 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 " + os.environ.get
 
 import hypothesis
 import jax
+import pytest
 
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_traceback_in_locations_limit", 0)
@@ -22,3 +23,13 @@ hypothesis.settings.load_profile("jaxreg")
 
 # Tracing makes many small objects, and JAX's caches keep most: looking for cycles seldom pays.
 gc.set_threshold(200_000, 50, 100)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run long trainings and clusters")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "slow" in item.keywords and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="needs --slow"))

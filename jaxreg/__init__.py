@@ -1,5 +1,9 @@
 """Regularization for JAX, as pure functions with explicit PRNG keys."""
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from jaxreg import select
 from jaxreg.losses import entropy, smoothed_cross_entropy
 from jaxreg.noise import (
@@ -30,6 +34,28 @@ from jaxreg.stopping import (
     stop_when_converged,
     stop_when_diverging,
 )
+
+if TYPE_CHECKING:
+    from jaxreg import augment as augment
+    from jaxreg import ensemble as ensemble
+    from jaxreg import linen as linen
+    from jaxreg import nnx as nnx
+    from jaxreg import optim as optim
+    from jaxreg import validation as validation
+
+# These load on first use, so that `import jaxreg` costs nothing for Flax or optax.
+_LAZY = ("augment", "ensemble", "linen", "nnx", "optim", "validation")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
+    return importlib.import_module(f"jaxreg.{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
+
 
 __all__ = [
     "PCA",

@@ -20,7 +20,8 @@ def imported(path):
 
 
 @pytest.mark.parametrize(
-    "package", sorted(p.stem for p in SOURCE.iterdir() if p.stem not in ("py", "__pycache__"))
+    "package",
+    sorted(p.stem for p in SOURCE.iterdir() if p.stem not in ("py", "__pycache__", "__init__")),
 )
 def test_layers(package):
     for path in [*SOURCE.glob(f"{package}.py"), *SOURCE.glob(f"{package}/**/*.py")]:

@@ -6,8 +6,7 @@ Changing anything here changes users' masks. docs/randomness.md has the evidence
 """
 
 import math
-from collections.abc import Collection, Hashable
-from typing import TypeAlias
+from collections.abc import Collection
 
 import jax
 import jax.numpy as jnp
@@ -16,11 +15,8 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg._core.passes import stored
-
-AxisName: TypeAlias = Hashable | PartitionSpec | None
-"""Under `shard_map` or `pmap`: the axes that split the first dimension, or a spec for them all."""
+from jaxreg._core.cpu import stored
+from jaxreg._core.sharding import AxisName, axis_size
 
 _BLOCK = 2**32
 # The constants of Chris Wellons's "triple32" hash, then the golden ratio. With only three rounds,
@@ -97,7 +93,7 @@ def words(
         if axis in shared:
             continue
         name = manual[axis] if axis < len(manual) else None
-        size = shape[axis] * checks.axis_size(name)
+        size = shape[axis] * axis_size(name)
         part = 1 if strides[0] * size > _BLOCK else part
         if size >= _BLOCK or 2 * strides[1] * (size if part else 1) > _BLOCK:
             raise ValueError(

@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
+
+from jaxreg._core import dtypes
 
 
 def is_traced(value: Any) -> bool:
@@ -63,10 +65,16 @@ def array(name: str, value: Any) -> Array:
     """A JAX array of numbers, from a JAX or NumPy array or nested lists."""
     try:
         result = jnp.asarray(value)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be an array of numbers, got {show(value)}.") from error
     if jnp.issubdtype(result.dtype, jax.dtypes.prng_key):
         raise TypeError(f"{name} must be an array of numbers, got a PRNG key. The key goes first.")
+    narrowed = isinstance(value, np.ndarray) and value.dtype != result.dtype
+    if narrowed and value.dtype.kind in "iu" and (value != value.astype(result.dtype)).any():
+        raise ValueError(
+            f"{name} holds integers that do not fit in {result.dtype}. Renumber them, convert "
+            "them to floats, or turn on jax_enable_x64."
+        )
     return result
 
 
@@ -99,10 +107,12 @@ def dtype(name: str, value: Any) -> np.dtype:
     raise TypeError(f"{name} must be a float dtype, such as jnp.bfloat16, got {show(value)}.")
 
 
-def wide_dtype(dtype: DTypeLike) -> np.dtype:
-    """The dtype to compute in: float32, unless the input is wider or complex."""
-    wide = np.dtype(dtype) in (np.float64, np.complex64, np.complex128)
-    return np.dtype(dtype if wide else np.float32)
+def poison(value: Any, valid: bool | Array) -> Any:
+    """`value`, but NaN where `valid` is False: how a traced value fails a check."""
+    if valid is True:
+        return value
+    exact = not jnp.issubdtype(jnp.result_type(value), jnp.inexact)
+    return jnp.where(valid, jnp.asarray(value, np.float32) if exact else value, math.nan)
 
 
 def number(
@@ -113,10 +123,12 @@ def number(
     *,
     above: bool = False,
     scalar: bool = True,
-) -> None:
-    """Checks a knob that may be traced: real, finite and, if known, within [low, high].
+) -> Any:
+    """The knob to compute with: real, finite and within [low, high].
 
-    `above` excludes `low` itself. `scalar=False` admits an array of such numbers.
+    A known value outside is refused, and a traced one becomes NaN. One that is outside by a
+    rounding of its own dtype, as the end of a schedule can be, is moved to the bound. `above`
+    excludes `low` itself. `scalar=False` admits an array of such numbers.
     """
     values = value if isinstance(value, jax.Array) else np.asarray(value)
     if not any(jnp.issubdtype(values.dtype, kind) for kind in (jnp.floating, jnp.integer)):
@@ -126,21 +138,30 @@ def number(
             f"{name} must be one number, got {show(value)}. Check the order of the arguments, or "
             "use jax.vmap to sweep it."
         )
-    if is_traced(value):
-        return
-    values = _known(values).astype(np.float64)
-    good = np.isfinite(values) & (values > low if above else values >= low) & (values <= high)
-    if not good.all():
-        opening = "(" if above or low == -math.inf else "["
-        closing = ")" if high == math.inf else "]"
-        raise ValueError(
-            f"{name} must be in {opening}{low:g}, {high:g}{closing}, got {values[~good][0]:.10g}."
-        )
+    step = float(jnp.finfo(values.dtype).eps) if jnp.issubdtype(values.dtype, jnp.floating) else 0
+    slack = [step * min(abs(bound), 1e30) + min(step, 2.0**-23) for bound in (low, high)]
+    xp, wide = (jnp, dtypes.widen(values)) if is_traced(value) else (np, _known(values))
+    wide = wide if is_traced(value) else wide.astype(np.float64)
+    good = (
+        xp.isfinite(wide)
+        & (wide > low if above else wide >= low - slack[0])
+        & (wide <= high + slack[1])
+    )
+    if not is_traced(value):
+        if not good.all():
+            opening = "(" if above or low == -math.inf else "["
+            closing = ")" if high == math.inf else "]"
+            raise ValueError(
+                f"{name} must be in {opening}{low:g}, {high:g}{closing}, got {wide[~good][0]:.10g}."
+            )
+        return value if ((wide >= low) & (wide <= high)).all() else np.clip(values, low, high)
+    # Unlike `clip`, this keeps the whole gradient at the bounds.
+    return poison(jnp.where(wide < low, low, jnp.where(wide > high, high, wide)), good)
 
 
-def probability(name: str, value: Any) -> None:
-    """Checks a scalar in [0, 1] that may be traced."""
-    number(name, value, 0, 1)
+def probability(name: str, value: Any) -> Any:
+    """A `number` in [0, 1]."""
+    return number(name, value, 0, 1)
 
 
 def integer(name: str, value: Any, low: int = 1) -> int:
@@ -209,18 +230,6 @@ def axes(name: str, value: int | Iterable[int], ndim: int) -> tuple[int, ...]:
     return tuple(sorted({int(axis) % ndim for axis in listed}))
 
 
-def axis_size(axis_name: Any) -> int:
-    """The number of shards along the named axes of an enclosing map, and 1 for None."""
-    names = jax.tree.leaves(tuple(axis_name) if isinstance(axis_name, jax.P) else axis_name)
-    try:
-        return math.prod(map(jax.lax.axis_size, names))
-    except NameError as error:
-        raise ValueError(
-            f"axis_name={show(axis_name)} is not an axis of an enclosing shard_map, pmap or vmap. "
-            "Under plain jit, leave it out."
-        ) from error
-
-
 def broadcastable(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
     """The array with leading 1s added up to the rank of `shape`, to which it must broadcast."""
     result = array(name, value)
@@ -253,12 +262,21 @@ def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Arra
                 f"{name} must be in [0, {size - 1}], got {known[bad][0]}. Count from 0, and mask "
                 "or ignore padding."
             )
+    if result.dtype.itemsize > 4:
+        result = jnp.clip(result, np.iinfo(result.dtype).min and -(2**31), 2**31 - 1)
     return result.astype(np.int32)
 
 
-def mask(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """A boolean array at the rank of `shape`. An additive mask, if known, is refused."""
+def mask(name: str, value: ArrayLike, shape: tuple[int, ...]) -> tuple[Array, bool | Array]:
+    """A boolean array at the rank of `shape`, and whether it is valid, for `poison`.
+
+    An additive mask, with 0 where to look, means the opposite as booleans. It is refused if it is
+    known, and is not valid if it is traced.
+    """
     result = broadcastable(name, value, shape)
-    if result.dtype != bool and not any(map(is_traced, jax.tree.leaves(value))):
-        number(name, value, 0, 1, scalar=False)
-    return result.astype(bool)
+    if result.dtype == bool:
+        return result, True
+    if any(map(is_traced, jax.tree.leaves(value))):
+        return result.astype(bool), ((result >= 0) & (result <= 1)).all()
+    number(name, value, 0, 1, scalar=False)
+    return result.astype(bool), True

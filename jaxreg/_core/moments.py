@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks
-from jaxreg._core.passes import alias, centered
+from jaxreg._core import dtypes
+from jaxreg._core.cpu import alias, centered
 
 
 class Moments(NamedTuple):
@@ -41,7 +41,7 @@ class Pool:
 
     def count(self, x: Array, mask: Array | None) -> Array:
         """How many elements each pool holds."""
-        dtype = jnp.finfo(checks.wide_dtype(x.dtype)).dtype
+        dtype = jnp.finfo(dtypes.wide(x.dtype)).dtype
         mask = jnp.ones((1,) * x.ndim, bool) if mask is None else mask
         repeats = math.prod(x.shape[axis] for axis in self.axes if mask.shape[axis] == 1)
         return self._gather(
@@ -82,7 +82,7 @@ def standardize(
     """
     count = pool.count(x, mask)
     divisor = jnp.maximum(count, 1)
-    mean = pool.total(x.astype(checks.wide_dtype(x.dtype)), mask) / divisor
+    mean = pool.total(x.astype(dtypes.wide(x.dtype)), mask) / divisor
     deviation = centered(x, mean, 1)
     var = pool.total((deviation * deviation.conj()).real, mask) / divisor
     var = jnp.where(count > 0, var, 1)

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg._core.bits import AxisName
+from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _warp
 from jaxreg.augment._inputs import Amount, Fill, FillLike, Interpolation, Interval, Size
 

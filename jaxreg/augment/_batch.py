@@ -10,19 +10,9 @@ import numpy as np
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
-from jaxreg._core import checks, passes
-from jaxreg._core.bits import AxisName
+from jaxreg._core import cpu, dtypes
+from jaxreg._core.sharding import AxisName, axis_size, inferred
 from jaxreg.augment._draws import Draws
-
-
-def with_auto_axes(function: Callable[..., Any], out_sharding: Any) -> Callable[..., Any]:
-    """The function, with any Explicit mesh axes switched to Auto while it runs.
-
-    Explicit axes would need a sharding at every gather and iota. Auto axes infer them.
-    """
-    if axes := jax.tree.leaves(out_sharding)[0].mesh.explicit_axes:
-        return jax.sharding.auto_axes(function, axes=axes, out_sharding=out_sharding)
-    return function
 
 
 def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
@@ -37,11 +27,11 @@ def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Arra
 
             def call(images: Array, arguments: Any, options: Any) -> Array:
                 batch = images if images.ndim == 4 else images[None]
-                result = passes.apart(lambda: function(batch, *arguments, **options, **fixed))
+                result = cpu.apart(lambda: function(batch, *arguments, **options, **fixed))
                 return result if images.ndim == 4 else result[0]
 
             with jax.named_scope(run.__name__):
-                return with_auto_axes(call, jax.typeof(images).sharding)(images, arguments, options)
+                return inferred(call, jax.typeof(images).sharding)(images, arguments, options)
 
         run.__name__ = function.__name__.strip("_")
         return jax.jit(run, static_argnames=static)
@@ -63,7 +53,7 @@ def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Ar
         ) -> Array:
             leaves, structure = jax.tree.flatten(amounts)
             random = any(map(_is_key, leaves))
-            dtype = np.float32 if random else checks.wide_dtype(images.dtype)
+            dtype = np.float32 if random else dtypes.wide(images.dtype)
 
             def one(image: Array, position: Array, leaves: list[Array]) -> Array:
                 values = [Draws(x, position) if _is_key(x) else x.astype(dtype) for x in leaves]
@@ -117,7 +107,7 @@ def _batch_axes(axis_name: AxisName) -> Any:
 def positions(batch: Array, axis_name: AxisName) -> Array:
     """The position of each example in the whole batch, which its `Draws` depend on."""
     axes, within = _batch_axes(axis_name), jnp.arange(len(batch), dtype=np.uint32)
-    if checks.axis_size(axes) == 1:
+    if axis_size(axes) == 1:
         return within
     return within + lax.axis_index(axes).astype(np.uint32) * np.uint32(len(batch))
 
@@ -125,7 +115,7 @@ def positions(batch: Array, axis_name: AxisName) -> Array:
 def previous(batch: Array, axis_name: AxisName) -> Array:
     """For each example, the one before it in the whole batch, which wraps round."""
     axes = _batch_axes(axis_name)
-    if (shards := checks.axis_size(axes)) == 1:
+    if (shards := axis_size(axes)) == 1:
         return jnp.roll(batch, 1, 0)
     handed_on = lax.ppermute(batch[-1:], axes, [(i, (i + 1) % shards) for i in range(shards)])
     return jnp.concatenate([handed_on, batch[:-1]])

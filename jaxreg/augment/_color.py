@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, passes
-from jaxreg._core.bits import AxisName
+from jaxreg._core import checks, cpu, dtypes
+from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
@@ -41,26 +41,26 @@ def _blend(image: Array, base: Array, factor: Array) -> Array:
     if image.dtype == np.uint8:
         # Pillow's base is an 8-bit image. A large factor would magnify the difference.
         base = jnp.floor(base + 0.5)
-    values = _pixels.widen(image)
+    values = dtypes.widen(image)
     return _pixels.saturate(values + (factor - 1) * (values - base), image)
 
 
 def brightness_one(image: Array, factor: Array) -> Array:
-    return _pixels.saturate(_pixels.widen(image) * factor, image)
+    return _pixels.saturate(dtypes.widen(image) * factor, image)
 
 
 def contrast_one(image: Array, factor: Array) -> Array:
     # Whole rows are summed first, which vectorizes.
     rows = _pixels.rows(image)
-    sums = rows.sum(0, np.int32 if image.dtype == np.uint8 else checks.wide_dtype(image.dtype))
-    mean = _luma(_pixels.widen(sums).reshape(image.shape[1:])).mean() / len(image)
+    sums = rows.sum(0, np.int32 if image.dtype == np.uint8 else dtypes.wide(image.dtype))
+    mean = _luma(dtypes.widen(sums).reshape(image.shape[1:])).mean() / len(image)
     return _blend(image, mean, factor)
 
 
 def saturation_one(image: Array, factor: Array) -> Array:
     if image.shape[2] == 1:
         return image
-    return _blend(image, _each_channel(_luma(_pixels.widen(image))), factor)
+    return _blend(image, _each_channel(_luma(dtypes.widen(image))), factor)
 
 
 def sharpness_one(image: Array, factor: Array) -> Array:
@@ -68,11 +68,11 @@ def sharpness_one(image: Array, factor: Array) -> Array:
     rows = _pixels.rows(image)
     padded = jnp.pad(rows, ((1, 1), (channels, channels)))
     around = sum(
-        _pixels.widen(padded[down : down + height, across * channels : (across + width) * channels])
+        dtypes.widen(padded[down : down + height, across * channels : (across + width) * channels])
         for down in range(3)
         for across in range(3)
     )
-    blended = _blend(rows, (around + 4 * _pixels.widen(rows)) / 13, factor)
+    blended = _blend(rows, (around + 4 * dtypes.widen(rows)) / 13, factor)
     row, column = jnp.arange(height)[:, None], jnp.arange(width * channels)[None]
     inner = (
         (row > 0) & (row < height - 1) & (column >= channels) & (column < (width - 1) * channels)
@@ -83,7 +83,7 @@ def sharpness_one(image: Array, factor: Array) -> Array:
 def hue_one(image: Array, shift: Array) -> Array:
     if image.shape[2] == 1:
         return image
-    values = _pixels.widen(image)
+    values = dtypes.widen(image)
     red, green, blue = jnp.split(values, 3, -1)
     high = jnp.maximum(jnp.maximum(red, green), blue)
     chroma = high - jnp.minimum(jnp.minimum(red, green), blue)
@@ -93,13 +93,13 @@ def hue_one(image: Array, shift: Array) -> Array:
     high, chroma, hue = map(_each_channel, (high, chroma, hue))
     # A channel is the lower, the farther round the circle its primary is, the shorter way.
     offset = 6 * shift - jnp.asarray([[[0, 2, 4]]], values.dtype)
-    away = jnp.abs(hue + passes.stored(offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
+    away = jnp.abs(hue + cpu.stored(offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
     turned = high - _pixels.clip(jnp.minimum(away, 6 * chroma - away) - chroma, 0.0, chroma)
     return _pixels.narrow(turned, image.dtype)
 
 
 def _grayscale_one(image: Array) -> Array:
-    return saturation_one(image, jnp.zeros((), checks.wide_dtype(image.dtype)))
+    return saturation_one(image, jnp.zeros((), dtypes.wide(image.dtype)))
 
 
 _brightness, _contrast, _saturation, _sharpness, _hue, _grayscale = map(
@@ -179,9 +179,9 @@ def grayscale(images: ArrayLike) -> Array:
 
 @_batch.per_image()
 def _color_jitter(image: Array, draws: _draws.Draws, strengths: list[Array | None]) -> Array:
-    uniform = passes.stored(draws.uniform(4))
+    uniform = cpu.stored(draws.uniform(4))
     # Staying in floats between the steps rounds once, not four times.
-    values = _pixels.widen(image) / _pixels.white(image)
+    values = dtypes.widen(image) / _pixels.white(image)
     for index, adjust in enumerate((brightness_one, contrast_one, saturation_one, hue_one)):
         if (strength := strengths[index]) is not None:
             ends = (

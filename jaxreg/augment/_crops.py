@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, passes
-from jaxreg._core.bits import AxisName
+from jaxreg._core import checks, cpu
+from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _pixels, _warp
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._inputs import Fill, FillLike, Interpolation, Interval, Size
@@ -30,7 +30,7 @@ def _copy_rows(image: Array, top: Array, left: Array, size: tuple[int, int], fil
     window = _pixels.runs(image.ravel(), rows * stride + left * channels, length)
     # The first or the last row has no neighbour to run into, so it alone is padded.
     end = jnp.pad(jnp.where(left < 0, image[0], image[-1]).ravel(), stride)
-    end = passes.stored(_pixels.runs(end, (stride + left * channels)[None], length))
+    end = cpu.stored(_pixels.runs(end, (stride + left * channels)[None], length))
     is_end = rows == jnp.where(left < 0, 0, np.int32(height - 1))
     window = jnp.where(is_end[:, None], end, window)
     inside = _pixels.box_mask((*size, channels), -top, -left, height, width)
@@ -43,7 +43,7 @@ def _random_crop(
 ) -> Array:
     margins = np.array(padding, np.float32)
     slack = np.subtract(image.shape[:2], size, dtype=np.float32)
-    corner = passes.stored(_draws.below(draws.uniform(2), slack + 2 * margins + 1) - margins)
+    corner = cpu.stored(_draws.below(draws.uniform(2), slack + 2 * margins + 1) - margins)
     if fill.mode == "constant" and max(size[1], padding[1]) <= image.shape[1]:
         top, left = _pixels.whole(corner)
         return _copy_rows(image, top, left, size, fill.value)
@@ -143,7 +143,7 @@ def _random_resized_crop(
         jnp.where(fits.any(), _draws.below(uniform[axis], slack + 1), jnp.floor(slack / 2))
         for axis, slack in enumerate((rows - height, columns - width))
     )
-    return resize(image, passes.stored(jnp.stack([top, left, height, width])), **options)
+    return resize(image, cpu.stored(jnp.stack([top, left, height, width])), **options)
 
 
 def random_resized_crop(

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, passes
-from jaxreg._core.bits import AxisName
+from jaxreg._core import bits, checks, cpu
+from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _pixels
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
@@ -26,7 +26,7 @@ def _erase(
     image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill, max_share: float
 ) -> Array:
     """Paints over (top, left, height, width), which is at most `max_share` of the image."""
-    (rows, columns, channels), box = image.shape, passes.stored(box)
+    (rows, columns, channels), box = image.shape, cpu.stored(box)
     if fill.mode != "noise":
         return _paint_box(image, box, _pixels.along_row(fill.value, columns))
     # Only as much noise is drawn as the largest box holds, with its sides rounded up. Margins of
@@ -36,7 +36,7 @@ def _erase(
     noise = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
     top, left, _, width = map(_pixels.whole, box)
     starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
-    return passes.apart(
+    return cpu.apart(
         lambda: _paint_box(image, box, _pixels.runs(noise, starts, columns * channels))
     )
 

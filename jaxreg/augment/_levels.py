@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, passes
+from jaxreg._core import checks, cpu, dtypes
 from jaxreg.augment import _batch, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
@@ -18,7 +18,7 @@ def invert_one(image: Array) -> Array:
 
 
 def solarize_one(image: Array, threshold: Array) -> Array:
-    return jnp.where(_pixels.widen(image) >= threshold, invert_one(image), image)
+    return jnp.where(dtypes.widen(image) >= threshold, invert_one(image), image)
 
 
 def posterize_one(image: Array, bits: Array) -> Array:
@@ -29,11 +29,11 @@ def posterize_one(image: Array, bits: Array) -> Array:
 def autocontrast_one(image: Array) -> Array:
     rows, (_, width, channels) = _pixels.rows(image), image.shape
     # Whole rows are reduced first, which vectorizes.
-    low = _pixels.widen(rows.min(0).reshape(width, channels).min(0))
-    span = _pixels.widen(rows.max(0).reshape(width, channels).max(0)) - low
+    low = dtypes.widen(rows.min(0).reshape(width, channels).min(0))
+    span = dtypes.widen(rows.max(0).reshape(width, channels).max(0)) - low
     low, span = jnp.where(span > 0, low, 0), jnp.where(span > 0, span, _pixels.white(image))
     gain = _pixels.white(image) / span
-    return _pixels.saturate((_pixels.widen(image) - low[None, None]) * gain[None, None], image)
+    return _pixels.saturate((dtypes.widen(image) - low[None, None]) * gain[None, None], image)
 
 
 def equalize_one(image: Array) -> Array:
@@ -48,7 +48,7 @@ def equalize_one(image: Array) -> Array:
     # Pillow's rule: the pixels below the brightest level in use are spread over 255 steps.
     step = lax.div(jnp.where(counts > 0, darker, 0).max(1, keepdims=True), np.int32(255))
     spread = jnp.minimum(lax.div(darker + (step >> 1), jnp.maximum(step, 1)), 255)
-    table = passes.stored(_pixels.from_levels(spread, image).ravel())
+    table = cpu.stored(_pixels.from_levels(spread, image).ravel())
     return jnp.where(step.reshape(1, 1, -1) > 0, _pixels.take(table, bins), image)
 
 

@@ -14,8 +14,8 @@ from jax import Array
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, passes
-from jaxreg._core.bits import AxisName
+from jaxreg._core import checks, cpu, dtypes
+from jaxreg._core.sharding import AxisName, inferred
 from jaxreg.augment import _batch, _draws, _inputs, _pixels
 from jaxreg.augment._inputs import Amount
 
@@ -40,7 +40,7 @@ def _plan(draws: _draws.Draws, knobs: Any, sides: tuple[int, ...] | None) -> tup
 
 def _blend(values: Array, partners: Array, weights: Array) -> Array:
     """Exactly the example where the weight is 0, and exactly its partner where it is 1."""
-    values, partners = _pixels.widen(values), _pixels.widen(partners)
+    values, partners = dtypes.widen(values), dtypes.widen(partners)
     weights = jnp.expand_dims(weights.astype(values.dtype), range(weights.ndim, values.ndim))
     return (1 - weights) * values + weights * partners
 
@@ -74,7 +74,7 @@ def _mix(
     def mix(images: Array, labels: Array, key: Array, knobs: Any, per_example: Array) -> Any:
         positions = jnp.where(per_example, _batch.positions(images, axis_name), 0)
         plans = jax.vmap(lambda position: _plan(_draws.Draws(key, position), knobs, sides))
-        plans = passes.stored(plans(positions))
+        plans = cpu.stored(plans(positions))
         shares = plans[0]
         if sides is not None:
             shares += plans[3] * plans[4] / (sides[0] * sides[1])
@@ -82,13 +82,13 @@ def _mix(
             _one_hot(y, num_classes) if y.ndim == 1 else y
             for y in (labels, _batch.previous(labels, axis_name))
         )
-        mixed = passes.apart(lambda: _mix_images(name, images, plans, axis_name))
+        mixed = cpu.apart(lambda: _mix_images(name, images, plans, axis_name))
         return mixed, _blend(own, other, shares)
 
     sharding = jax.typeof(images).sharding
     by_example = sharding.update(spec=PartitionSpec(sharding.spec[0]))
     with jax.named_scope(name):
-        return _batch.with_auto_axes(mix, (sharding, by_example))(images, *arguments)
+        return inferred(mix, (sharding, by_example))(images, *arguments)
 
 
 def _labels(value: ArrayLike, batch: int, num_classes: int | None, dense: bool) -> Array:

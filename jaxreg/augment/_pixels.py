@@ -6,17 +6,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core import checks
+from jaxreg._core import dtypes
 
 
 def white(image: Array) -> float:
     """The brightest value of the image's dtype."""
     return 255.0 if image.dtype == np.uint8 else 1.0
-
-
-def widen(image: Array) -> Array:
-    """The same values as floats of at least 32 bits."""
-    return image.astype(checks.wide_dtype(image.dtype))
 
 
 def clip(values: Array, low: ArrayLike, high: ArrayLike) -> Array:
@@ -47,14 +42,14 @@ def to_levels(image: Array) -> Array:
     """The nearest of the 256 grey levels, as uint8."""
     if image.dtype == np.uint8:
         return image
-    return narrow(clip(widen(image), 0.0, 1.0) * 255, np.uint8)
+    return narrow(clip(dtypes.widen(image), 0.0, 1.0) * 255, np.uint8)
 
 
 def from_levels(levels: Array, like: Array) -> Array:
     """Grey levels from 0 to 255, in the dtype and range of `like`."""
     if like.dtype == np.uint8:
         return levels.astype(np.uint8)
-    return (levels.astype(checks.wide_dtype(like.dtype)) / 255).astype(like.dtype)
+    return (levels.astype(dtypes.wide(like.dtype)) / 255).astype(like.dtype)
 
 
 def take(table: Array, index: Array) -> Array:

@@ -10,8 +10,8 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg._core.bits import AxisName
+from jaxreg._core import checks, dtypes
+from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _color, _draws, _inputs, _levels, _pixels, _warp
 from jaxreg.augment._conventions import RAND_AUGMENT, TRIVIAL_AUGMENT, Convention
 from jaxreg.augment._inputs import Fill, FillLike, Interpolation
@@ -23,7 +23,7 @@ def _solarize(image: Array, level: Array) -> Array:
 
 
 def _solarize_add(image: Array, levels: Array) -> Array:
-    values, white = _pixels.widen(image), _pixels.white(image)
+    values, white = dtypes.widen(image), _pixels.white(image)
     raised = _pixels.saturate(values + levels * (white / 255), image)
     return jnp.where(values < white / 2, raised, image)
 
@@ -113,7 +113,7 @@ def _policy(
     def branch(name: str) -> Callable[[Array, _Step], Array]:
         if name == "warp":
             return lambda image, step: _warp.warp(image, step.source, fill, interpolation)
-        wide = checks.wide_dtype(images.dtype)
+        wide = dtypes.wide(images.dtype)
         return lambda image, step: _COLOR[name](image, step.amount.astype(wide))
 
     branches = [branch(name) for name in _branch_names(names)]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks, passes
+from jaxreg._core import cpu, dtypes
 from jaxreg.augment import _pixels
 
 # More neighbours than this are summed in a loop, so that compile time does not grow with them.
@@ -33,7 +33,7 @@ def _triangle(start: Array, length: Array, side: int, count: int) -> tuple[Array
     weights = jnp.where(
         (pixels + 1 > start) & (pixels < start + length) & (weights > 0), weights, 0
     )
-    first, weights = passes.stored((_pixels.whole(first), weights / weights.sum(0, keepdims=True)))
+    first, weights = cpu.stored((_pixels.whole(first), weights / weights.sum(0, keepdims=True)))
     # The range is already right. Stating it here spares a check at every read.
     return jnp.clip(first, 0, side - taps), weights
 
@@ -42,7 +42,7 @@ def _filter(table: Array, first: Array, weights: Array) -> Array:
     """The weighted sum of consecutive rows of the table, from each of the rows `first`."""
 
     def term(tap: int | Array) -> Array:
-        neighbours = _pixels.widen(_pixels.take(table, first + tap))
+        neighbours = dtypes.widen(_pixels.take(table, first + tap))
         return weights[tap][..., None] * neighbours
 
     if len(weights) <= _UNROLLED_TAPS:
@@ -57,16 +57,16 @@ def resize(
     """The box (top, left, height, width) of one image, resampled to `size`."""
     rows, columns, channels = image.shape
     # Nearest sampling works in float32 for every dtype, so that a mask stays on its image.
-    dtype = np.float32 if interpolation == "nearest" else checks.wide_dtype(image.dtype)
+    dtype = np.float32 if interpolation == "nearest" else dtypes.wide(image.dtype)
     top, left, height, width = (value.astype(dtype) for value in box)
     if interpolation == "nearest":
-        y, x = passes.stored((_centres(top, height, size[0]), _centres(left, width, size[1])))
+        y, x = cpu.stored((_centres(top, height, size[0]), _centres(left, width, size[1])))
         y, x = (
             jnp.clip(_pixels.whole(jnp.floor(at)), 0, n - 1) for at, n in ((y, rows), (x, columns))
         )
         return _pixels.take(image.reshape(-1, channels), y[:, None] * columns + x[None])
     down = _triangle(top, height, rows, size[0])
-    shorter = passes.apart(_filter, _pixels.rows(image), *down)
+    shorter = cpu.apart(_filter, _pixels.rows(image), *down)
     first, weights = _triangle(left, width, columns, size[1])
     first = columns * jnp.arange(size[0], dtype=np.int32)[:, None] + first[None]
     resized = _filter(shorter.reshape(-1, channels), first, weights[:, None])

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import checks, passes
+from jaxreg._core import cpu, dtypes
 from jaxreg.augment import _pixels
 from jaxreg.augment._inputs import Fill
 
@@ -62,7 +62,7 @@ def _coordinate(row: Sequence[Array], size: tuple[int, int], length: int, mode: 
     a, b, c = row
     y, x = (jnp.arange(n, dtype=a.dtype) - (n - 1) / 2 for n in size)
     # What is left for each pixel is one sum, which rounds alike in its index and in its weight.
-    across, down = passes.stored((a * x, b * y + (c + (length - 1) / 2)))
+    across, down = cpu.stored((a * x, b * y + (c + (length - 1) / 2)))
     at = across[None] + down[:, None]
     if mode == "reflect":
         period = max(2 * length - 2, 1)
@@ -83,7 +83,7 @@ def _nearest(image: Array, x: Array, y: Array, fill: Array) -> Array:
         return jnp.where(index[..., None] < 0, jnp.broadcast_to(fill, pixels.shape), pixels)
 
     # The indices vectorize on their own, but not in one loop with the reads.
-    return passes.apart(read)
+    return cpu.apart(read)
 
 
 def _neighbours(at: Array, length: int) -> tuple[Array, Array, Array]:
@@ -102,7 +102,7 @@ def _bilinear(image: Array, x: Array, y: Array, fill: Array) -> Array:
     height, width, channels = image.shape
     (column, left, right), (row, upper, lower) = _neighbours(x, width), _neighbours(y, height)
     a, b, c, d = (
-        _pixels.widen(
+        dtypes.widen(
             _pixels.take(image.reshape(-1, channels), row * width + column + down + across)
         )
         for down in (0, width * (height > 1))
@@ -110,7 +110,7 @@ def _bilinear(image: Array, x: Array, y: Array, fill: Array) -> Array:
     )
     values = upper * (left * a + right * b) + lower * (left * c + right * d)
     outside = 1 - (left + right) * (upper + lower)
-    filled = values + outside * _pixels.widen(jnp.broadcast_to(fill, values.shape))
+    filled = values + outside * dtypes.widen(jnp.broadcast_to(fill, values.shape))
     return _pixels.narrow(filled, image.dtype)
 
 
@@ -124,8 +124,8 @@ def warp(
     """Reads each output pixel from the point of the image that the map `source` takes it to."""
     height, width, _ = image.shape
     # Nearest sampling works in float32 for every dtype, so that a mask stays on its image.
-    dtype = np.float32 if interpolation == "nearest" else checks.wide_dtype(image.dtype)
-    source = passes.stored([[jnp.asarray(entry, dtype) for entry in row] for row in source])
+    dtype = np.float32 if interpolation == "nearest" else dtypes.wide(image.dtype)
+    source = cpu.stored([[jnp.asarray(entry, dtype) for entry in row] for row in source])
     x = _coordinate(source[0], size or (height, width), width, fill.mode)
     y = _coordinate(source[1], size or (height, width), height, fill.mode)
     return (_nearest if interpolation == "nearest" else _bilinear)(image, x, y, fill.value)

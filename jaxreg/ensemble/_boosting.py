@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 from jaxreg.ensemble import _members, _rows
 from jaxreg.ensemble._members import Fit, Predict
 
@@ -116,7 +116,7 @@ def _boosting(
     shrinkage: Array,
     initial: Array | None,
 ) -> Boosting:
-    (num_stages, drawn), n, dtype = sizes, len(y), checks.wide_dtype(y.dtype)
+    (num_stages, drawn), n, dtype = sizes, len(y), dtypes.wide(y.dtype)
     if initial is None:
         initial = jnp.zeros(y.shape[1:], dtype) if loss else y.astype(dtype).mean(0)
     initial, shrinkage = initial.astype(dtype), shrinkage.astype(dtype)

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 
 Fit = Callable[[Array, Any, Any], Any]
 Predict = Callable[[Any, Any], Array]
@@ -26,7 +26,7 @@ def predictions(predict: Predict, model: Any, x: Any) -> Array:
             f"predict must return one array of floats, got {checks.show(result)}. For classes, "
             "return probabilities: labels cannot be averaged."
         )
-    return jnp.asarray(result, checks.wide_dtype(result.dtype))
+    return jnp.asarray(result, dtypes.wide(result.dtype))
 
 
 def squared_error(predicted: Array, y: Any) -> Array:

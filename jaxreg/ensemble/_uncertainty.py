@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 
 Kind: TypeAlias = Literal["logits", "probabilities", "values"]
 KINDS = ("logits", "probabilities", "values")
@@ -50,7 +50,7 @@ class Tally(NamedTuple):
                 "the first axis, and for classes 2 or more on the last. For a regression use "
                 "kind='values'; for one logit z, stack [0, z]."
             )
-        samples = samples.astype(checks.wide_dtype(samples.dtype))
+        samples = samples.astype(dtypes.wide(samples.dtype))
         if kind == "logits":
             samples = jax.nn.softmax(samples)
         wanted = jnp.ones(len(samples), bool) if wanted is None else wanted

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg import noise
-from jaxreg._core.bits import AxisName
+from jaxreg._core.sharding import AxisName
 from jaxreg.linen._stochastic import Elementwise, draw
 from jaxreg.noise._dropout import layer_dropout, needs_key
 

@@ -6,7 +6,7 @@ import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core.bits import AxisName
+from jaxreg._core.sharding import AxisName
 from jaxreg.noise._common import is_off
 
 

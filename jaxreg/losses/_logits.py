@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 
 
 def check_logits(logits: ArrayLike, where: ArrayLike | None) -> tuple[Array, Array | None]:
@@ -16,7 +16,7 @@ def check_logits(logits: ArrayLike, where: ArrayLike | None) -> tuple[Array, Arr
         )
     if where is None:
         return logits, None
-    return logits, checks.mask("where", where, logits.shape)
+    return logits, checks.mask("where", where, logits.shape)[0]
 
 
 def masked(where: Array | None, x: Array, fill: float) -> Array:
@@ -27,4 +27,4 @@ def masked(where: Array | None, x: Array, fill: float) -> Array:
 def peak(logits: Array, where: Array | None) -> Array:
     """Each row's largest logit in at least float32, and 0 for a row with no possible class."""
     largest = masked(where, lax.stop_gradient(logits), -jnp.inf).max(-1, keepdims=True)
-    return jnp.where(largest == -jnp.inf, 0, largest).astype(checks.wide_dtype(logits.dtype))
+    return jnp.where(largest == -jnp.inf, 0, largest).astype(dtypes.wide(logits.dtype))

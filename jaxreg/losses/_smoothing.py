@@ -11,8 +11,8 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg._core.passes import alias, centered, row_sums
+from jaxreg._core import checks, dtypes
+from jaxreg._core.cpu import alias, centered, row_sums
 from jaxreg.losses._logits import check_logits, masked, peak
 
 
@@ -69,7 +69,7 @@ def _terms(logits: Array, target: _Target, keep_odds: bool = False) -> tuple[Arr
 
 
 def _classes(logits: Array, where: Array | None) -> Array:
-    dtype = checks.wide_dtype(logits.dtype)
+    dtype = dtypes.wide(logits.dtype)
     if where is None:
         return jnp.asarray(logits.shape[-1], dtype)
     return where.sum(-1, np.int32, keepdims=True).astype(dtype) * (
@@ -135,7 +135,7 @@ def _smoothed(
     spread: str,
     ignore_index: int | None,
 ) -> Array:
-    wide = checks.wide_dtype(logits.dtype)
+    wide = dtypes.wide(logits.dtype)
     classes, smoothing = _classes(logits, where), smoothing.astype(wide)
     if spread == "all":
         off = smoothing / jnp.maximum(classes, 1)
@@ -216,7 +216,7 @@ def smoothed_cross_entropy(
             "make it all zeros."
         )
     else:
-        given = given.astype(checks.wide_dtype(given.dtype))
+        given = given.astype(dtypes.wide(given.dtype))
         # Logits in the place of labels would show here. The slack is for rounding.
         checks.number("labels", given, 0, 1.01, scalar=False)
     return _smoothed(logits, given, smoothing, where, spread=spread, ignore_index=ignore_index)

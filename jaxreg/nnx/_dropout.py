@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg import noise
-from jaxreg._core.bits import AxisName
+from jaxreg._core.sharding import AxisName
 from jaxreg.nnx._stochastic import Options, Source, Stochastic, Traceable, draw
 from jaxreg.noise._dropout import layer_dropout, needs_key
 

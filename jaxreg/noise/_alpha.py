@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
-from jaxreg._core.bits import AxisName
-from jaxreg.noise._common import gain, kernel, switch, widen
+from jaxreg._core import bits, checks, dtypes
+from jaxreg._core.sharding import AxisName
+from jaxreg.noise._common import gain, kernel, switch
 
 _SATURATION = -1.7580993408473766  # The limit of SELU toward minus infinity.
 
@@ -15,7 +15,7 @@ _SATURATION = -1.7580993408473766  # The limit of SELU toward minus infinity.
 @kernel("axis_name")
 def _drop(key: Array, x: Array, rate: Array, *, axis_name: AxisName) -> Array:
     keep = bits.keep_like(key, x, rate, (), axis_name)
-    rate = widen(rate, x.dtype)
+    rate = dtypes.real(rate, x.dtype)
     factor = jnp.sqrt(gain(rate, x.dtype) / (1 + rate * _SATURATION**2))
     dropped = jnp.where(keep, x.astype(rate.dtype), _SATURATION)
     return (factor * (dropped - rate * _SATURATION)).astype(x.dtype)

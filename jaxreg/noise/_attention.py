@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core import bits, checks
-from jaxreg._core.bits import AxisName
+from jaxreg._core import bits, checks, dtypes
+from jaxreg._core.sharding import AxisName, axis_size
 from jaxreg.noise._common import gain, is_off
 
 
@@ -52,7 +52,7 @@ def _attend(
     with_weights: bool,
     einsums: tuple[Callable[..., Array], ...] = (),
 ) -> tuple[Array, Array | None]:
-    dtype, wide = query.dtype, checks.wide_dtype(query.dtype)
+    dtype, wide = query.dtype, dtypes.wide(query.dtype)
     score, mix = (
         einsums
         or [functools.partial(jnp.einsum, precision=precision, preferred_element_type=wide)] * 2
@@ -100,7 +100,7 @@ def _attention(
     query, key_, value = (checks.floats(name, x) for name, x in arrays.items())
     _check(query, key_, value)
     checks.probability("rate", rate)
-    checks.axis_size(options["axis_name"])
+    axis_size(options["axis_name"])
     options |= {
         name: checks.boolean(name, options[name]) for name in ("is_causal", "broadcast_dropout")
     }
@@ -108,7 +108,7 @@ def _attention(
     if bias is not None:
         bias = checks.broadcastable("bias", checks.floats("bias", bias), shape)
     if mask is not None:
-        mask = checks.mask("mask", mask, shape)
+        mask = checks.mask("mask", mask, shape)[0]
     key = None if is_off(rate, deterministic) else checks.key(key)
     if checks.is_traced(deterministic):
         rate = jnp.where(deterministic, 0, rate)

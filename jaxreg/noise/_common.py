@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 
 T = TypeVar("T")
 
@@ -58,20 +58,15 @@ def kernel(*static: str) -> Callable[[Callable], Any]:
     return decorate
 
 
-def widen(knob: ArrayLike, dtype: DTypeLike) -> Array:
-    """The knob in the real dtype in which arrays of `dtype` are computed."""
-    return jnp.asarray(knob).astype(jnp.finfo(checks.wide_dtype(dtype)).dtype)
-
-
 def gain(rate: ArrayLike, dtype: DTypeLike) -> Array:
     """`1 / (1 - rate)`, and 1 where nothing survives to be scaled."""
-    rate = widen(rate, dtype)
+    rate = dtypes.real(rate, dtype)
     return 1 / jnp.where(rate < 1, 1 - rate, 1)
 
 
 def scale_kept(keep: Array, x: Array, factor: ArrayLike) -> Array:
     """`x * factor` where kept, else 0 with gradient 0, even if `x` is infinite there."""
-    wide = checks.wide_dtype(x.dtype)
+    wide = dtypes.wide(x.dtype)
     return (jnp.where(keep, x.astype(wide), 0) * jnp.asarray(factor).astype(wide)).astype(x.dtype)
 
 

@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks
-from jaxreg._core.bits import AxisName
+from jaxreg._core.sharding import AxisName
 from jaxreg.noise._common import gain, scale_kept, switch
 
 

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks
-from jaxreg._core.bits import AxisName
+from jaxreg._core.sharding import AxisName
 from jaxreg.noise._common import check_rank, is_off
 from jaxreg.noise._dropout import dropout
 

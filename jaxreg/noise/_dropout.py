@@ -7,9 +7,9 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
-from jaxreg._core.bits import AxisName
-from jaxreg.noise._common import check_rank, gain, is_off, kernel, scale_kept, switch, widen
+from jaxreg._core import bits, checks, dtypes
+from jaxreg._core.sharding import AxisName
+from jaxreg.noise._common import check_rank, gain, is_off, kernel, scale_kept, switch
 
 
 @kernel("shared", "axis_name", "inverted")
@@ -92,7 +92,7 @@ def classic_dropout(
     def training(key: Array) -> Array:
         return _drop(key, x, rate, shared=shared, axis_name=axis_name, inverted=False)
 
-    share = 1 - widen(rate, x.dtype)
+    share = 1 - dtypes.real(rate, x.dtype)
     unused = checks.flag("deterministic", deterministic) is False
     return switch(
         key, rate, deterministic, x if unused else scale_kept(share > 0, x, share), training

@@ -5,21 +5,21 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
-from jaxreg._core.bits import AxisName
-from jaxreg.noise._common import gain, kernel, scale_kept, switch, widen
+from jaxreg._core import bits, checks, dtypes
+from jaxreg._core.sharding import AxisName
+from jaxreg.noise._common import gain, kernel, scale_kept, switch
 
 
 @kernel("axis_name")
 def _add(key: Array, x: Array, stddev: Array, *, axis_name: AxisName) -> Array:
-    stddev = widen(stddev, x.dtype)
+    stddev = dtypes.real(stddev, x.dtype)
     noise = bits.normal(bits.words(key, x, (), axis_name)).astype(stddev.dtype)
     return (x.astype(stddev.dtype) + stddev * noise).astype(x.dtype)
 
 
 @kernel("axis_name")
 def _multiply(key: Array, x: Array, rate: Array, *, axis_name: AxisName) -> Array:
-    rate = widen(rate, x.dtype)
+    rate = dtypes.real(rate, x.dtype)
     # The inner `where` keeps the square root's infinite slope at 0 out of the gradient.
     stddev = jnp.where(rate > 0, jnp.sqrt(jnp.where(rate > 0, rate * gain(rate, x.dtype), 1)), 0)
     noise = bits.normal(bits.words(key, x, (), axis_name)).astype(rate.dtype)

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
-from jaxreg._core.bits import AxisName
-from jaxreg.noise._common import kernel, scale_kept, switch, widen
+from jaxreg._core import bits, checks, dtypes
+from jaxreg._core.sharding import AxisName
+from jaxreg.noise._common import kernel, scale_kept, switch
 
 
 def _score(x: Array, logits: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> Array:
-    return widen(alpha, x.dtype) * widen(logits, x.dtype) + widen(beta, x.dtype)
+    return dtypes.real(alpha, x.dtype) * dtypes.real(logits, x.dtype) + dtypes.real(beta, x.dtype)
 
 
 @jax.jit

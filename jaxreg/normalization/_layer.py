@@ -10,8 +10,9 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core import checks, moments
+from jaxreg._core import checks, dtypes, moments
 from jaxreg._core.moments import Moments, Pool
+from jaxreg._core.sharding import axis_size
 
 
 class BatchStats(NamedTuple):
@@ -34,7 +35,7 @@ def make_pool(
     axis_index_groups: Sequence[Sequence[int]] | None,
 ) -> Pool:
     """A hashable `Pool`, from the lists that users pass."""
-    checks.axis_size(axis_name)
+    axis_size(axis_name)
     if axis_index_groups is not None and np.ndim(axis_index_groups) != 2:
         raise TypeError(
             f"axis_index_groups must be lists of indices, such as [[0, 1], [2, 3]], got "
@@ -94,7 +95,7 @@ def normalize(
             )
         affine.append(value)
     if mask is not None:
-        mask = checks.mask("mask", mask, x.shape)
+        mask = checks.mask("mask", mask, x.shape)[0]
     running = checks.flag("use_running_average", use_running_average)
     known, traced = (running, None) if isinstance(running, bool) else (False, running)
     layout = features, pool, dtype, known
@@ -116,8 +117,8 @@ def _normalize(
     stats: BatchStats | None,
     momentum: Array,
 ) -> tuple[Array, BatchStats | None]:
-    wide = np.promote_types(checks.wide_dtype(x.dtype), checks.wide_dtype(dtype))
-    if wide != checks.wide_dtype(x.dtype) or not jnp.issubdtype(x.dtype, jnp.inexact):
+    wide = np.promote_types(dtypes.wide(x.dtype), dtypes.wide(dtype))
+    if wide != dtypes.wide(x.dtype) or not jnp.issubdtype(x.dtype, jnp.inexact):
         x = x.astype(wide)
     others = tuple(axis for axis in range(x.ndim) if axis not in features)
     scale, bias = (jnp.expand_dims(value.astype(wide), others) for value in (scale, bias))

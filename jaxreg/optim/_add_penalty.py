@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from jaxreg._core import dtypes
 from jaxreg.optim import _carry
 from jaxreg.penalties import Penalty
 from jaxreg.penalties._penalty import by_leaf
-from jaxreg.penalties._term import cast
 
 
 class AddPenaltyState(NamedTuple):
@@ -49,8 +49,8 @@ def add_penalty(penalty: Penalty) -> optax.GradientTransformation:
         for given, (_, w, pieces) in zip(structure.flatten_up_to(updates), rows, strict=True):
             if pieces and given is not None:
                 dtype = jnp.result_type(given)
-                total = sum((piece.gradient(w) for piece in pieces), cast(given, w.dtype))
-                given = cast(total, dtype)
+                total = sum((piece.gradient(w) for piece in pieces), dtypes.cast(given, w.dtype))
+                given = dtypes.cast(total, dtype)
             results.append(given)
         step = None if state.step is None else optax.safe_increment(state.step)
         return structure.unflatten(results), AddPenaltyState(step, state.references)

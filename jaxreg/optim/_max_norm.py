@@ -9,10 +9,10 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, leaves
+from jaxreg._core import checks, dtypes, leaves
 from jaxreg.optim import _carry
 from jaxreg.penalties._pieces import norm
-from jaxreg.penalties._term import cast, scalar_like, widen, within_groups
+from jaxreg.penalties._term import scalar_like, within_groups
 from jaxreg.select import as_selector, mask, weights
 
 
@@ -42,12 +42,12 @@ def max_norm(
     selector = as_selector(select)
 
     def constrain(leaf: leaves.Leaf, change: Array) -> Array:
-        w = widen(leaf.value)
+        w = dtypes.widen(leaf.value)
         units = axis if axis is not None else -1 if w.ndim > 1 else ()
-        moved, radius = w + cast(change, w.dtype), scalar_like(limit, w)
+        moved, radius = w + dtypes.cast(change, w.dtype), scalar_like(limit, w)
         size = norm(moved, within_groups(leaf, units))
         projected = moved * (radius / jnp.maximum(size, radius)) - w
-        return jnp.where(size > radius, cast(projected, jnp.result_type(change)), change)
+        return jnp.where(size > radius, dtypes.cast(projected, jnp.result_type(change)), change)
 
     @jax.named_scope("max_norm")
     def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:

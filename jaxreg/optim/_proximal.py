@@ -14,12 +14,12 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 from jaxreg.optim import _carry
 from jaxreg.penalties import Penalty, _prox
 from jaxreg.penalties._penalty import by_leaf
 from jaxreg.penalties._pieces import squared
-from jaxreg.penalties._term import cast, scalar_like
+from jaxreg.penalties._term import scalar_like
 
 
 class ProximalState(NamedTuple):
@@ -65,7 +65,7 @@ def proximal_sgd(
     def rule(state: ProximalState, rate: Array) -> tuple[LeafRule, Array | None]:
         if state.mass is None:
             return lambda g, _: (g * scalar_like(-rate, g), scalar_like(rate, g), []), None
-        decay = cast(momentum, state.mass.dtype)
+        decay = dtypes.cast(momentum, state.mass.dtype)
         mass = 1 + decay * state.mass
         step = rate * (1 + decay * mass if nesterov else mass)
 
@@ -111,7 +111,7 @@ def proximal_adam(
     def rule(state: ProximalState, rate: Array) -> tuple[LeafRule, None]:
         steps = state.step.astype(rate.dtype) + 1
         # Python numbers are subtracted before they are rounded to float32.
-        gains = [cast(1 - decay, rate.dtype) for decay in (b1, b2)]
+        gains = [dtypes.cast(1 - decay, rate.dtype) for decay in (b1, b2)]
         # The total weight that each moment has taken in: 1 - decay ** steps, without cancellation.
         debias = [-1 / jnp.expm1(steps * jnp.log1p(-gain)) for gain in gains]
 
@@ -154,23 +154,23 @@ def _proximal(
     def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         _carry.check_params(params)
         rate = learning_rate(state.step) if callable(learning_rate) else learning_rate
-        leaf_rule, mass = rule(state, cast(rate, jnp.result_type(float)))
+        leaf_rule, mass = rule(state, dtypes.cast(rate, jnp.result_type(float)))
         rows = by_leaf(_carry.current(penalty, state.step, state.references), params)
         structure, results = jax.tree.structure(params), []
         columns = (structure.flatten_up_to(tree) for tree in (updates, *state.moments))
         for (leaf, w, pieces), g, *moments in zip(rows, *columns, strict=True):
             if g is not None:
                 dtype = jnp.result_type(leaf.value)
-                change, step, moments = leaf_rule(cast(g, checks.wide_dtype(dtype)), moments)
+                change, step, moments = leaf_rule(dtypes.cast(g, dtypes.wide(dtype)), moments)
                 if pieces:
                     # Where the map gives 0 this is exactly -w, and `apply_updates` gives exactly 0.
                     change = _prox.prox(pieces, w + change, step, start=w) - w
-                g = cast(change, dtype)
+                g = dtypes.cast(change, dtype)
             results.append((g, *moments))
         changes, *moments = (
             structure.unflatten([result[i] for result in results]) for i in range(1 + num_moments)
         )
-        step = cast(optax.safe_increment(state.step), jnp.int32)
+        step = dtypes.cast(optax.safe_increment(state.step), jnp.int32)
         return changes, ProximalState(step, tuple(moments), mass, state.references)
 
     return optax.GradientTransformation(init, update)
@@ -182,4 +182,4 @@ def _check_exact(penalty: Penalty, params: Any) -> None:
 
 
 def _wide_zeros(leaf: Any) -> Array:
-    return jnp.zeros_like(leaf, checks.wide_dtype(jnp.result_type(leaf)))
+    return jnp.zeros_like(leaf, dtypes.wide(jnp.result_type(leaf)))

@@ -11,10 +11,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg import select
-from jaxreg._core import checks, leaves
+from jaxreg._core import checks, dtypes, leaves
 from jaxreg.penalties import _prox
 from jaxreg.penalties._pieces import Piece, total
-from jaxreg.penalties._term import Term, cast, scalar_like, times, widen
+from jaxreg.penalties._term import Term, scalar_like, times
 
 
 @jax.tree_util.register_pytree_node_class
@@ -61,7 +61,7 @@ class Penalty:
         for leaf, w, pieces in by_leaf(self, params):
             _prox.check_exact(leaf.path, pieces)
             if pieces:
-                w = cast(
+                w = dtypes.cast(
                     _prox.prox(pieces, w, scalar_like(step_size, w)), jnp.result_type(leaf.value)
                 )
             results.append(w)
@@ -127,6 +127,6 @@ def by_leaf(penalty: Penalty, params: Any) -> list[tuple[leaves.Leaf, Any, list[
     rows = []
     for index, leaf in enumerate(leaves.flatten(params)):
         terms = [term for term in penalty.terms if picks[term.select][index]]
-        w = widen(leaf.value) if terms else leaf.value
+        w = dtypes.widen(leaf.value) if terms else leaf.value
         rows.append((leaf, w, [term.piece(leaf, w) for term in terms]))
     return rows

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg import select as selecting
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 from jaxreg._core.leaves import Leaf
 from jaxreg.penalties._pieces import Absolute, Groups, Piece, Square
 
@@ -19,22 +18,10 @@ Strength = ArrayLike | Callable[[Any], ArrayLike]
 Kind = Literal["l1", "l2", "group_lasso", "tie"]
 
 
-def widen(value: Any) -> Array:
-    """The leaf as a JAX array of at least float32."""
-    array = value if isinstance(value, jax.Array) else jnp.asarray(value)
-    return cast(array, checks.wide_dtype(array.dtype))
-
-
-def cast(value: Any, dtype: Any) -> Array:
-    """`jnp.asarray`, without its cost in tracing where it would change nothing."""
-    unchanged = isinstance(value, jax.Array) and value.dtype == dtype
-    return value if unchanged else jnp.asarray(value, dtype)
-
-
 def scalar_like(value: Any, w: Array) -> Any:
     """The number in the real dtype of `w`, so that it promotes nothing."""
     dtype = np.finfo(w.dtype).dtype
-    return cast(value, dtype) if isinstance(value, jax.Array) else dtype.type(value)
+    return dtypes.cast(value, dtype) if isinstance(value, jax.Array) else dtype.type(value)
 
 
 def times(a: Any, b: Any) -> Any:
@@ -93,7 +80,9 @@ class Term:
             return Absolute(strength)
         if self.kind == "group_lasso":
             return Groups(strength, within_groups(leaf, self.axis))
-        return Square(strength, cast(self.partner(leaf), w.dtype) if self.kind == "tie" else None)
+        return Square(
+            strength, dtypes.cast(self.partner(leaf), w.dtype) if self.kind == "tie" else None
+        )
 
     def partner(self, leaf: Leaf) -> Array:
         """The array of the reference to which a leaf is tied."""

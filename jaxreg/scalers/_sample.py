@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 
 Scaler = TypeVar("Scaler")
 
@@ -98,7 +98,7 @@ def _fit(
     x: Array,
     weights: Array | None,
 ) -> Any:
-    x = x.astype(checks.wide_dtype(x.dtype))
+    x = x.astype(dtypes.wide(x.dtype))
     weights = jnp.ones(len(x), x.dtype) if weights is None else weights.astype(x.dtype)
     weights = weights.reshape(-1, *(1,) * (x.ndim - 1))
     used = (weights > 0) & ~jnp.isnan(x) if skip_nan else weights > 0
@@ -127,4 +127,4 @@ def apply(
 def _apply(f: Callable[[Any, Array], Array], scaler: Any, x: Array) -> Array:
     # The statistics are at least float32, and broadcast over any leading axes.
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        return f(scaler, x.astype(checks.wide_dtype(x.dtype))).astype(x.dtype)
+        return f(scaler, x.astype(dtypes.wide(x.dtype))).astype(x.dtype)

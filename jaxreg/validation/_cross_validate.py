@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, leaves
+from jaxreg._core import checks, dtypes, leaves
 from jaxreg.ensemble import _chunks, _rows
 from jaxreg.validation import _candidates, _folds
 
@@ -182,7 +182,7 @@ def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
                 f"score returned shape {values.shape} for {length} rows, which suggests that a "
                 "column was broadcast against a vector. If it is meant, return its mean."
             )
-        return values.astype(checks.wide_dtype(values.dtype)).mean()
+        return values.astype(dtypes.wide(values.dtype)).mean()
 
     branch = (side.counts > np.array(side.lengths, np.int32)).sum()
     value = jax.lax.switch(branch, [functools.partial(on_first, length) for length in side.lengths])

@@ -21,7 +21,7 @@ RECORDS = (
 )
 # What looks like a mistake, and is valid for these arguments.
 VALID = re.compile(
-    r"(fill|degrees|x|y|metric|beta)=(negative|a fraction)|metric=(NaN|inf)|[xy]?label="
+    r" (fill|degrees|x|y|metric|beta)=(negative|a fraction)| metric=(NaN|inf)| [xy]?label="
     r"|[sS]tandout alpha=negative"
 )
 # Only the user's own functions and layers know which shapes they take.

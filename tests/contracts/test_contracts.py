@@ -130,6 +130,13 @@ def test_2_known_knobs_are_validated(row):
                 row.call(jax.random.key(0), row.input(), kind(knob))
 
 
+@contract(2, lambda row: row.knob is not None)
+def test_2_a_traced_knob_that_would_be_refused_gives_nan(row):
+    traced = jax.jit(lambda knob: row.call(jax.random.key(0), row.input(), knob))
+    for knob in (*row.bad_knobs, float("nan")):
+        assert np.isnan(jax.tree.leaves(traced(np.float32(knob)))[0]).any(), knob
+
+
 @contract(3)
 def test_3_dtypes_under_strict_promotion(row):
     for dtype in (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64):

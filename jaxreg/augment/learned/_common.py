@@ -55,11 +55,6 @@ def like(source: str, made: ArrayLike, images: Array) -> Array:
     return jnp.asarray(made).astype(images.dtype)
 
 
-def widen(x: Array) -> Array:
-    """The array in at least float32."""
-    return x.astype(checks.wide_dtype(x.dtype))
-
-
 def weighted(weight: ArrayLike, x: Array) -> Array:
     """`weight * x` in the dtype of `x`, however the weight is held."""
     return jnp.asarray(weight).astype(x.dtype) * x

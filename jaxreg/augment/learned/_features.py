@@ -9,14 +9,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, passes
+from jaxreg._core import bits, checks, cpu, dtypes
+from jaxreg._core.sharding import inferred
 from jaxreg.augment import _batch, _pixels
 from jaxreg.augment.learned import _common
 
 
 @jax.jit
 def _add_noise(key: Array, features: Array, strength: Array, stddev: Array | None) -> Array:
-    wide = _common.widen(features)
+    wide = dtypes.widen(features)
     if stddev is None:
         variance = wide.var(0, keepdims=True)
         # The inner `where` keeps the square root's infinite slope at 0 out of the gradient.
@@ -57,13 +58,11 @@ def feature_noise(
 def _step(key: Array, features: Array, neighbors: Array, amount: Array, sign: int) -> Array:
     def pick(key: Array, neighbors: Array) -> Array:
         words = bits.words_at(key, _batch.positions(neighbors, None))
-        slots = passes.stored((words % np.uint32(neighbors.shape[1])).astype(np.int32))
+        slots = cpu.stored((words % np.uint32(neighbors.shape[1])).astype(np.int32))
         return jax.vmap(_pixels.take)(neighbors, slots)
 
-    wide = _common.widen(features)
-    chosen = _batch.with_auto_axes(pick, jax.typeof(wide).sharding)(key, neighbors).astype(
-        wide.dtype
-    )
+    wide = dtypes.widen(features)
+    chosen = inferred(pick, jax.typeof(wide).sharding)(key, neighbors).astype(wide.dtype)
     return (wide + sign * _common.weighted(amount, chosen - wide)).astype(features.dtype)
 
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes
 from jaxreg.augment.learned import _common
 
 Kind: TypeAlias = Literal["logistic", "hinge", "least_squares"]
@@ -38,8 +38,8 @@ def discriminator_loss(
     [0.0, 2.5]
     """
     checks.choice("kind", kind, KINDS)
-    real = _common.widen(checks.floats("real_scores", real_scores))
-    fake = _common.widen(checks.floats("fake_scores", fake_scores))
+    real = dtypes.widen(checks.floats("real_scores", real_scores))
+    fake = dtypes.widen(checks.floats("fake_scores", fake_scores))
     if real.shape != fake.shape:
         raise ValueError(
             f"fake_scores must have the shape of real_scores, {real.shape}, got {fake.shape}. "
@@ -60,7 +60,7 @@ def generator_loss(fake_scores: ArrayLike, *, kind: Kind = "logistic") -> Array:
     [0.0, 2.0]
     """
     checks.choice("kind", kind, KINDS)
-    return KINDS[kind][2](_common.widen(checks.floats("fake_scores", fake_scores)))
+    return KINDS[kind][2](dtypes.widen(checks.floats("fake_scores", fake_scores)))
 
 
 def discriminator_objective(

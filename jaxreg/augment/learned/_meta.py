@@ -10,7 +10,7 @@ import optax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
+from jaxreg._core import bits, checks, dtypes
 from jaxreg.augment.learned import _common, _gan_losses
 
 Batch: TypeAlias = tuple[ArrayLike, ArrayLike]
@@ -142,7 +142,7 @@ class MetaLearner:
             keys = bits.split(further_key, 2 * self.lookahead - 2).reshape(-1, 2)
             ahead, _ = lax.scan(further, ahead, keys)
         judge = self.loss if self.validation_loss is None else self.validation_loss
-        total = _common.widen(judge(validation_key, ahead[0], *_pair("validation", validation)))
+        total = dtypes.widen(judge(validation_key, ahead[0], *_pair("validation", validation)))
         losses = {"train": train, "validation": total}
         if self.discriminator is not None:
             scores = self.discriminator(state.discriminator, made, labels)

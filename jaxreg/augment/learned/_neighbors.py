@@ -9,8 +9,8 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg.augment import _batch
+from jaxreg._core import checks, dtypes
+from jaxreg._core.sharding import inferred
 from jaxreg.augment.learned import _common
 
 _DISTANCES_AT_ONCE = 2**22
@@ -18,7 +18,7 @@ _DISTANCES_AT_ONCE = 2**22
 
 def _search(features: Array, labels: Array, k: int) -> Array:
     count = len(features)
-    points = _common.widen(lax.stop_gradient(features)).reshape(count, -1)
+    points = dtypes.widen(lax.stop_gradient(features)).reshape(count, -1)
     finite = jnp.isfinite(points).all(1)
     points = jnp.where(finite[:, None], points, 0)
     # Distances come from one matrix product, which cancels badly far from the origin. Only those
@@ -42,7 +42,7 @@ def _search(features: Array, labels: Array, k: int) -> Array:
 def _sharded_search(features: Array, labels: Array, k: int) -> Array:
     sharding = jax.typeof(features).sharding
     everywhere = sharding.update(spec=PartitionSpec())
-    return _batch.with_auto_axes(functools.partial(_search, k=k), everywhere)(features, labels)
+    return inferred(functools.partial(_search, k=k), everywhere)(features, labels)
 
 
 @jax.named_scope("class_neighbors")

@@ -1,0 +1,66 @@
+"""What an array's type says about meshes: Explicit axes under `jit`, manual ones in `shard_map`."""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias
+
+import jax
+from jax import Array
+from jax.sharding import NamedSharding, PartitionSpec
+
+from jaxreg._core import checks
+
+AxisName: TypeAlias = Hashable | PartitionSpec | None
+"""Under `shard_map` or `pmap`: the axes that split the first dimension, or a spec for them all."""
+
+
+def spec(x: Array) -> tuple[Any, ...]:
+    """The Explicit mesh axes that split each dimension, or None."""
+    return tuple(jax.typeof(x).sharding.spec)
+
+
+def laid_out(like: Array, *axes: Any) -> NamedSharding:
+    """A sharding on the mesh of `like`, with these Explicit axes on the leading dimensions."""
+    return jax.typeof(like).sharding.update(spec=PartitionSpec(*axes))
+
+
+def inferred(function: Callable[..., Any], out_sharding: Any) -> Callable[..., Any]:
+    """The function, with any Explicit mesh axes switched to Auto while it runs.
+
+    Explicit axes would need a sharding at every gather and iota, where Auto axes infer one.
+    `out_sharding` is a `laid_out` sharding, or a pytree of them for several results.
+    """
+    if axes := jax.tree.leaves(out_sharding)[0].mesh.explicit_axes:
+        return jax.sharding.auto_axes(function, axes=axes, out_sharding=out_sharding)
+    return function
+
+
+def names(axis_name: AxisName) -> tuple[Hashable, ...]:
+    """Every mesh axis that is named."""
+    return tuple(jax.tree.leaves(tuple(axis_name) if isinstance(axis_name, jax.P) else axis_name))
+
+
+def axis_size(axis_name: AxisName) -> int:
+    """The number of shards along the named axes of an enclosing map, and 1 for None."""
+    try:
+        return math.prod(map(jax.lax.axis_size, names(axis_name)))
+    except NameError as error:
+        raise ValueError(
+            f"axis_name={checks.show(axis_name)} is not an axis of an enclosing shard_map, pmap or "
+            "vmap. Under plain jit, leave it out."
+        ) from error
+
+
+def varying(tree: Any) -> tuple[Hashable, ...]:
+    """The axes of an enclosing `shard_map` over which any of the arrays varies, in mesh order."""
+    found = {a for leaf in jax.tree.leaves(tree) for a in jax.typeof(leaf).manual_axis_type.varying}
+    return tuple(axis for axis in jax.sharding.get_abstract_mesh().axis_names if axis in found)
+
+
+def unnamed(key: Array, x: Any, axis_name: AxisName = None) -> tuple[Hashable, ...]:
+    """The `shard_map` axes whose shards would repeat one another's draws.
+
+    `x` varies over them, the key does not, and `axis_name` does not name them.
+    """
+    known = (*varying(key), *names(axis_name))
+    return tuple(axis for axis in varying(x) if axis not in known)
