@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg._core import checks
-from jaxreg.ensemble import _chunks, _members, _rows
+from jaxreg._core import checks, chunks
+from jaxreg._core.rows import as_rows, squared_error, take
+from jaxreg.ensemble import _members
 from jaxreg.ensemble._bootstrap import bootstrap
 from jaxreg.ensemble._members import Fit, Predict
 
@@ -36,21 +37,19 @@ class Bagging:
     def predict(self, x: Any) -> Array:
         """The mean of the members' predictions."""
         count = len(jax.tree.leaves(self.members)[0])
-        return _total(self.apply, self.members, _rows.as_rows("x", x)[0], None) / count
+        return _total(self.apply, self.members, as_rows("x", x)[0], None) / count
 
     def predict_members(self, x: Any) -> Array:
         """Each member's predictions, `[members, rows, ...]`."""
-        return _each(self.apply, self.members, _rows.as_rows("x", x)[0])
+        return _each(self.apply, self.members, as_rows("x", x)[0])
 
-    def oob_score(
-        self, y: Any, score: Callable[[Array, Any], Array] = _members.squared_error
-    ) -> Array:
+    def oob_score(self, y: Any, score: Callable[[Array, Any], Array] = squared_error) -> Array:
         """The mean of `score(oob_predictions, y)`, which estimates the score on new data.
 
         `y` is the training targets, and `score` returns a value for each row. Rows that every
         member saw are left out.
         """
-        y, n = _rows.as_rows("y", y)
+        y, n = as_rows("y", y)
         known = self.oob_counts > 0
         if n != len(known):
             raise ValueError(f"y must be the {len(known)} training targets, got {n} rows.")
@@ -95,8 +94,8 @@ def bagging(
     [10.] 0.0
     """
     _members.check_functions(fit=fit, predict=predict)
-    data, n = _rows.as_rows("x and y", {"x": x, "y": y})
-    sizes = n, checks.integer("num_members", num_members), _chunks.check_size(chunk_size)
+    data, n = as_rows("x and y", {"x": x, "y": y})
+    sizes = n, checks.integer("num_members", num_members), chunks.check_size(chunk_size)
     return _bagging(fit, predict, sizes, checks.key(key), data["x"], data["y"])
 
 
@@ -106,8 +105,8 @@ def _bagging(fit: Fit, predict: Predict, sizes: tuple, key: Array, x: Any, y: An
     n, num_members, chunk_size = sizes
     draw_key, fit_key = jax.random.split(key)
     draws = bootstrap(draw_key, n, num_members)
-    members = _chunks.chunked_map(
-        lambda pair: fit(pair[0], *_rows.take((x, y), pair[1])),
+    members = chunks.chunked_map(
+        lambda pair: fit(pair[0], *take((x, y), pair[1])),
         (jax.random.split(fit_key, num_members), draws.indices),
         chunk_size,
     )
@@ -137,7 +136,7 @@ def _total(predict: Predict, members: Any, x: Any, masks: Array | None) -> Array
 
 @functools.partial(jax.jit, static_argnums=0)
 def _each(predict: Predict, members: Any, x: Any) -> Array:
-    return _chunks.chunked_map(lambda one: _members.predictions(predict, one, x), members, None)
+    return chunks.chunked_map(lambda one: _members.predictions(predict, one, x), members, None)
 
 
 def _column(per_row: Array, like: Array) -> Array:

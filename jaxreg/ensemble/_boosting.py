@@ -11,7 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, dtypes
-from jaxreg.ensemble import _members, _rows
+from jaxreg._core.rows import as_rows, squared_error, take
+from jaxreg.ensemble import _members
 from jaxreg.ensemble._members import Fit, Predict
 
 Loss = Callable[[Array, Any], Array]
@@ -42,15 +43,15 @@ class Boosting:
         if num_stages is not None:
             count = checks.integer("num_stages", num_stages, 0)
             checks.number("num_stages", count, 0, len(jax.tree.leaves(self.members)[0]))
-        return _accumulate(self, _rows.as_rows("x", x)[0], count, False)[0]
+        return _accumulate(self, as_rows("x", x)[0], count, False)[0]
 
     def predict_stages(self, x: Any) -> Array:
         """The prediction after each stage, `[stages, rows, ...]`, to choose how many to keep."""
-        return _accumulate(self, _rows.as_rows("x", x)[0], None, True)[1]
+        return _accumulate(self, as_rows("x", x)[0], None, True)[1]
 
 
 def _half_squared_error(predicted: Array, y: Any) -> Array:
-    return _members.squared_error(predicted, y) / 2
+    return squared_error(predicted, y) / 2
 
 
 def boosting(
@@ -96,7 +97,7 @@ def boosting(
         raise TypeError("subsample sets a shape, so it cannot be traced. Make it a Python number.")
     if jnp.iscomplexobj(y := checks.array("y", y)):
         raise TypeError(f"y must be real, got {checks.show(y)}. Stack its two parts as columns.")
-    data, n = _rows.as_rows("x and y", {"x": x, "y": y})
+    data, n = as_rows("x and y", {"x": x, "y": y})
     sizes = checks.integer("num_stages", num_stages), max(1, round(n * float(subsample)))
     initial = None if initial is None else checks.array("initial", initial)
     arrays = checks.key(key), data["x"], data["y"], shrinkage, initial
@@ -136,7 +137,7 @@ def _boosting(
         draw_key, fit_key = jax.random.split(key)
         rows = x, -gradient
         if drawn < n:
-            rows = _rows.take(rows, jax.random.permutation(draw_key, n)[:drawn])
+            rows = take(rows, jax.random.permutation(draw_key, n)[:drawn])
         member = fit(fit_key, *rows)
         predicted = _advance(predicted, shrinkage, _members.predictions(predict, member, x))
         total, gradient = total_loss(predicted)

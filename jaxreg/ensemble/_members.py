@@ -1,4 +1,4 @@
-"""What bagging and boosting share: a user's functions, and the default error."""
+"""What bagging and boosting share: the user's functions."""
 
 from collections.abc import Callable
 from typing import Any
@@ -27,13 +27,3 @@ def predictions(predict: Predict, model: Any, x: Any) -> Array:
             "return probabilities: labels cannot be averaged."
         )
     return jnp.asarray(result, dtypes.wide(result.dtype))
-
-
-def squared_error(predicted: Array, y: Any) -> Array:
-    """`(predicted - y)^2`, refusing shapes that would broadcast."""
-    if predicted.shape != jnp.shape(y):
-        raise ValueError(
-            f"The predictions have shape {predicted.shape} and y has shape {jnp.shape(y)}. Squared "
-            "error needs them equal: reshape one, or make class labels one-hot."
-        )
-    return (predicted - jnp.asarray(y, predicted.dtype)) ** 2

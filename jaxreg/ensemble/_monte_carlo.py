@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core import checks
-from jaxreg.ensemble._chunks import equal_chunks
+from jaxreg._core.chunks import equal_chunks
 from jaxreg.ensemble._uncertainty import KINDS, Kind, Tally
 
 

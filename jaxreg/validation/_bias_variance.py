@@ -1,11 +1,13 @@
 """The bias-variance decomposition of squared error."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jax import Array
 
 from jaxreg._core import checks
-from jaxreg.ensemble import _members, bagging
+from jaxreg._core.rows import squared_error
+from jaxreg.ensemble import bagging
 
 
 class BiasVariance(NamedTuple):
@@ -21,8 +23,8 @@ class BiasVariance(NamedTuple):
 
 def bias_variance(
     key: Array,
-    fit: _members.Fit,
-    predict: _members.Predict,
+    fit: Callable[[Array, Any, Any], Any],
+    predict: Callable[[Any, Any], Array],
     train: tuple[Any, Any],
     test: tuple[Any, Any],
     num_fits: int = 100,
@@ -48,6 +50,6 @@ def bias_variance(
     num_fits = checks.integer("num_fits", num_fits, 2)
     bag = bagging(key, fit, predict, *train, num_fits, chunk_size=chunk_size)
     predictions = bag.predict_members(test[0])
-    squared_bias = _members.squared_error(predictions.mean(0), checks.array("test", test[1])).mean()
+    squared_bias = squared_error(predictions.mean(0), checks.array("test", test[1])).mean()
     variance = predictions.var(0).mean()
     return BiasVariance(squared_bias + variance, squared_bias, variance)

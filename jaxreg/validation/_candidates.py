@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core import checks
-from jaxreg.ensemble import _rows
+from jaxreg._core.rows import as_rows, take
 
 
 def grid(**axes: Any) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def grid(**axes: Any) -> dict[str, Any]:
     stacks = {name: stack(values, name) for name, values in axes.items()}
     picks = np.indices([count for _, count in stacks.values()]).reshape(len(axes), -1)
     return {
-        name: _rows.take(values, jnp.asarray(pick))
+        name: take(values, jnp.asarray(pick))
         for (name, (values, _)), pick in zip(stacks.items(), picks, strict=True)
     }
 
@@ -45,7 +45,7 @@ def stack(candidates: Any, name: str = "candidates") -> tuple[Any, int]:
             )
         return jax.tree.map(lambda *values: checks.array(name, values), *node)
 
-    return _rows.as_rows(name, jax.tree.map(join, candidates, is_leaf=is_listing))
+    return as_rows(name, jax.tree.map(join, candidates, is_leaf=is_listing))
 
 
 def _not_nested(node: tuple[Any, ...]) -> bool:

@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, dtypes, leaves
-from jaxreg.ensemble import _chunks, _rows
+from jaxreg._core import checks, chunks, dtypes, leaves
+from jaxreg._core.rows import as_rows, take
 from jaxreg.validation import _candidates, _folds
 
 Fit = Callable[[Any, Any, Array], Any]
@@ -102,7 +102,7 @@ def cross_validate(
     checks.function("fit", fit, "candidate, data, weights")
     checks.function("score", score, "model, data")
     checks.choice("mode", mode, ("min", "max"))
-    data, n = _rows.as_rows("data", data)
+    data, n = as_rows("data", data)
     candidates, count = _candidates.stack(candidates)
     if regularization is not None:
         regularization = checks.array("regularization", regularization)
@@ -112,7 +112,7 @@ def cross_validate(
                 f"{regularization.shape}."
             )
     extras = map(checks.boolean, ("train_scores", "keep_models"), (train_scores, keep_models))
-    options = _Options(mode, _chunks.check_size(chunk_size), *extras)
+    options = _Options(mode, chunks.check_size(chunk_size), *extras)
     result = _run(fit, score, options, data, candidates, _folds.stack(folds, n), regularization)
     if not checks.is_traced(result.best_index) and int(result.best_index) < 0:
         raise FloatingPointError(
@@ -134,7 +134,7 @@ def _run(
     regularization: Array | None,
 ) -> CrossValidation:
     def run_fold(fold: _folds.Fold) -> Any:
-        train, held_out = (_rows.take(data, side.indices) for side in fold)
+        train, held_out = (take(data, side.indices) for side in fold)
         positions = jnp.arange(len(fold.train.indices), dtype=jnp.int32)
         weights = (positions < fold.train.counts).astype(float)
 
@@ -146,11 +146,11 @@ def _run(
                 model if options.keep_models else None,
             )
 
-        return _chunks.chunked_map(run, candidates, options.chunk_size)
+        return chunks.chunked_map(run, candidates, options.chunk_size)
 
     count = len(jax.tree.leaves(candidates)[0])
     at_once = options.chunk_size and max(1, options.chunk_size // count)
-    by_fold = _chunks.chunked_map(run_fold, folds, at_once)
+    by_fold = chunks.chunked_map(run_fold, folds, at_once)
     scores, train_scores, models = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), by_fold)
 
     k = scores.shape[1]
@@ -160,7 +160,7 @@ def _run(
     close = jnp.isfinite(loss) & (loss <= loss[best] + error[best])
     settings = _candidates.settings(candidates) if regularization is None else [regularization]
     simplest = jnp.where(best < 0, -1, _most_regularized(settings, close, best, loss))
-    chosen = [(index, _rows.take(candidates, index)) for index in (best, simplest)]
+    chosen = [(index, take(candidates, index)) for index in (best, simplest)]
     return CrossValidation(
         scores, mean, error, *chosen[0], *chosen[1], candidates, train_scores, models
     )

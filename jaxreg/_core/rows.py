@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import PartitionSpec
@@ -56,3 +57,13 @@ def take(tree: Any, indices: Array) -> Any:
         )
 
     return jax.tree.map(rows, tree)
+
+
+def squared_error(predicted: Array, y: Any) -> Array:
+    """`(predicted - y)^2`, refusing shapes that would broadcast."""
+    if predicted.shape != jnp.shape(y):
+        raise ValueError(
+            f"The predictions have shape {predicted.shape} and y has shape {jnp.shape(y)}. Squared "
+            "error needs them equal: reshape one, or make class labels one-hot."
+        )
+    return (predicted - jnp.asarray(y, predicted.dtype)) ** 2
