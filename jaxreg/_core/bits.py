@@ -6,7 +6,8 @@ Changing anything here changes users' masks. docs/randomness.md has the evidence
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +16,9 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
+from jaxreg._core import sharding
 from jaxreg._core.cpu import stored
-from jaxreg._core.sharding import AxisName, axis_size
+from jaxreg._core.sharding import AxisName
 
 _BLOCK = 2**32
 # The constants of Chris Wellons's "triple32" hash, then the golden ratio. With only three rounds,
@@ -75,47 +77,67 @@ def words_at(key: Array, index: Array, block: ArrayLike = 0) -> Array:
     return states[-1] + states[1]
 
 
+def words_of(key: Array, shape: Sequence[int], positions: Sequence[Array | None]) -> Array:
+    """The words of an array of `shape`, at uint32 positions along each axis, which broadcast.
+
+    An axis whose positions are None shares its words, and does not count.
+    """
+    # The row-major index of trailing axes while it fits in a word, then that of the others.
+    counters: list[Any] = [np.uint32(0), np.uint32(0)]
+    strides, part = [1, 1], 0
+    for size, position in reversed([*zip(shape, positions, strict=True)]):
+        if position is None:
+            continue
+        # A size that `jax.export` leaves open is taken to fit.
+        if not jax.export.is_symbolic_dim(strides[0] * strides[1] * size):
+            part = 1 if strides[0] * size > _BLOCK else part
+            if size >= _BLOCK or 2 * strides[1] * (size if part else 1) > _BLOCK:
+                raise ValueError(
+                    f"x has shape {tuple(shape)}, but each axis must be shorter than 2**32 and the "
+                    "whole smaller than 2**48. Reshape or split it."
+                )
+        counters[part] = counters[part] + position * _word(strides[part])
+        strides[part] *= size
+    return words_at(key, jnp.asarray(counters[0]), counters[1])
+
+
+def _word(size: Any) -> Any:
+    symbolic = jax.export.is_symbolic_dim(size)
+    return jnp.asarray(size).astype(np.uint32) if symbolic else np.uint32(size % _BLOCK)
+
+
+def positions(
+    key: Array, like: Array, shared: Collection[int] = (), axis_name: AxisName = None
+) -> tuple[list[int], list[Array | None]]:
+    """For `words_of`: the whole array's shape, and where this shard's elements lie in it.
+
+    Under `shard_map`, the axes that `sharding.unnamed` finds are taken to split the first
+    dimension that is not shared. If they do, the shard gets its part of the whole array's words.
+    If they split another, it still gets words of its own.
+    """
+    own = [axis for axis in range(like.ndim) if axis not in shared]
+    splits = sharding.by_dimension(axis_name, like)
+    if own and own[0] and not isinstance(axis_name, PartitionSpec | None):
+        raise ValueError(
+            f"axis_name={axis_name!r} names the first dimension of shape {like.shape}, along which "
+            "the mask is shared. Say which dimension it splits with a PartitionSpec, such as "
+            f"jax.P({axis_name!r}) or jax.P(None, {axis_name!r})."
+        )
+    if own:
+        splits[own[0]] += sharding.unnamed(key, like, axis_name)
+    shape, along = [], []
+    for axis, (size, names) in enumerate(zip(like.shape, splits, strict=True)):
+        shape.append(size * sharding.axis_size(names))
+        along.append(sharding.positions(like, axis, names) if axis in own else None)
+    return shape, along
+
+
 def words(
     key: Array, like: Array, shared: Collection[int] = (), axis_name: AxisName = None
 ) -> Array:
     """A uniform uint32 for each element of `like`, of size 1 along the `shared` axes."""
-    sharding = jax.typeof(like).sharding
-    manual = tuple(axis_name) if isinstance(axis_name, PartitionSpec) else (axis_name,)
-    shape = like.shape or (1,)
-    if len(manual) > len(shape):
-        raise ValueError(
-            f"axis_name={axis_name} names more dimensions than shape {like.shape} has. Pass the "
-            "PartitionSpec of this array."
-        )
-    # The row-major index of trailing axes while it fits in a word, then that of the others.
-    counters, strides, part = [jnp.zeros((1,) * len(shape), np.uint32), np.uint32(0)], [1, 1], 0
-    for axis in reversed(range(len(shape))):
-        if axis in shared:
-            continue
-        name = manual[axis] if axis < len(manual) else None
-        size = shape[axis] * axis_size(name)
-        part = 1 if strides[0] * size > _BLOCK else part
-        if size >= _BLOCK or 2 * strides[1] * (size if part else 1) > _BLOCK:
-            raise ValueError(
-                f"x has shape {like.shape}, but each axis must be shorter than 2**32 and the whole "
-                "smaller than 2**48. Reshape or split it."
-            )
-        along = [i == axis for i in range(len(shape))]
-        spec = PartitionSpec(
-            *(s if a else None for s, a in zip(sharding.spec, along, strict=False))
-        )
-        position = lax.broadcasted_iota(
-            np.uint32,
-            [shape[axis] if a else 1 for a in along],
-            axis,
-            out_sharding=sharding.update(spec=spec) if any(spec) else None,
-        )
-        if name is not None:
-            position += lax.axis_index(name).astype(np.uint32) * np.uint32(shape[axis])
-        counters[part] = counters[part] + position * np.uint32(strides[part] % _BLOCK)
-        strides[part] *= size
-    result = words_at(key, counters[0], counters[1])
-    return result if like.ndim else result[0]
+    result = words_of(key, *positions(key, like, shared, axis_name))
+    return lax.broadcast_to_rank(result, like.ndim)
 
 
 def keep(words: Array, rate: ArrayLike) -> Array:

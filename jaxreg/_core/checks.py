@@ -247,6 +247,13 @@ def is_exactly(value: Any, constant: float) -> bool:
     return not is_traced(value) and np.array_equal(value, constant)
 
 
+def is_off(knob: ArrayLike | None, deterministic: ArrayLike) -> bool:
+    """Whether it is known while tracing that nothing will be drawn, so that no key is needed."""
+    if flag("deterministic", deterministic) is True:
+        return True
+    return knob is not None and is_exactly(knob, 0)
+
+
 def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Array:
     """An int32 array whose values, if known, are in [0, size) or equal to `ignore`."""
     result = array(name, value)

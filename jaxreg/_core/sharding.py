@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeAlias
 
 import jax
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxreg._core import checks
@@ -49,6 +50,29 @@ def axis_size(axis_name: AxisName) -> int:
             f"axis_name={checks.show(axis_name)} is not an axis of an enclosing shard_map, pmap or "
             "vmap. Under plain jit, leave it out."
         ) from error
+
+
+def by_dimension(axis_name: AxisName, x: Array) -> list[tuple[Hashable, ...]]:
+    """The mesh axes that `axis_name` gives to each dimension of `x`."""
+    given = tuple(axis_name) if isinstance(axis_name, PartitionSpec) else (axis_name,)
+    if len(given) > max(x.ndim, 1):
+        raise ValueError(
+            f"axis_name={axis_name} names more dimensions than shape {x.shape} has. Pass the "
+            "PartitionSpec of this array."
+        )
+    return [names(axes) for axes in (*given, *[None] * x.ndim)[: x.ndim]]
+
+
+def positions(x: Array, axis: int, manual: tuple[Hashable, ...] = ()) -> Array:
+    """The uint32 indices along one axis of `x`, at its rank, counted across the `manual` axes."""
+    explicit = spec(x)[axis]
+    indices = lax.broadcasted_iota(
+        np.uint32,
+        [size if i == axis else 1 for i, size in enumerate(x.shape)],
+        axis,
+        out_sharding=explicit and laid_out(x, *[None] * axis, explicit),
+    )
+    return indices + lax.axis_index(manual).astype(np.uint32) * x.shape[axis] if manual else indices
 
 
 def varying(tree: Any) -> tuple[Hashable, ...]:

@@ -10,15 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core import checks, dtypes
+from jaxreg._core.checks import is_off
 
 T = TypeVar("T")
-
-
-def is_off(knob: ArrayLike | None, deterministic: ArrayLike) -> bool:
-    """Whether it is known while tracing that nothing will be drawn, so that no key is needed."""
-    if checks.flag("deterministic", deterministic) is True:
-        return True
-    return knob is not None and checks.is_exactly(knob, 0)
 
 
 def switch(

@@ -1,0 +1,1 @@
+"""What the Linen and NNX layers share. Nothing here is public."""
