@@ -67,6 +67,12 @@ def split(key: Array, count: int = 2) -> Array:
     return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count, dtype=np.uint32))
 
 
+def own_key(key: Array, x: Any, axis_name: AxisName = None) -> Array:
+    """The key, made to differ between those shards of `x` that `sharding.unnamed` finds."""
+    axes = sharding.unnamed(key, x, axis_name)
+    return jax.random.fold_in(key, lax.axis_index(axes)) if axes else key
+
+
 def words_at(key: Array, index: Array, block: ArrayLike = 0) -> Array:
     """Uniform uint32 words for the positions `block * 2**32 + index`."""
     offset, *others = _round_keys(key, jnp.asarray(block, np.uint32))
@@ -146,6 +152,12 @@ def keep(words: Array, rate: ArrayLike) -> Array:
     # 2**32 - 256 is the largest float32 that a uint32 holds.
     threshold = jnp.clip(rate * 2.0**32, 0.0, 2.0**32 - 256).astype(np.uint32)
     return (words >= threshold) & (rate < 1)
+
+
+@jax.jit
+def keep_one(key: Array, rate: ArrayLike) -> Array:
+    """What `keep_like` draws when all axes share one word."""
+    return keep(words_at(key, jnp.uint32(0)), rate)
 
 
 def keep_like(

@@ -77,7 +77,8 @@ def positions(x: Array, axis: int, manual: tuple[Hashable, ...] = ()) -> Array:
 
 def varying(tree: Any) -> tuple[Hashable, ...]:
     """The axes of an enclosing `shard_map` over which any of the arrays varies, in mesh order."""
-    found = {a for leaf in jax.tree.leaves(tree) for a in jax.typeof(leaf).manual_axis_type.varying}
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, Array)]
+    found = {axis for x in arrays for axis in jax.typeof(x).manual_axis_type.varying}
     return tuple(axis for axis in jax.sharding.get_abstract_mesh().axis_names if axis in found)
 
 

@@ -12,13 +12,18 @@ from jaxreg._core import checks
 from jaxreg._core.chunks import equal_chunks
 from jaxreg.ensemble._uncertainty import KINDS, Kind, Tally
 
+_CHUNK, _CHUNK_VALUES = 8, 2**26
+# A loop is compiled anew for each `f`, which takes longer than this many eager chunks.
+_EAGER_CHUNKS = 32
 
+
+@jax.named_scope("monte_carlo")
 def monte_carlo(
     key: Array,
     f: Callable[[Array], Any],
     num_samples: int,
     *,
-    chunk_size: int = 8,
+    chunk_size: int | None = None,
     summarize: Kind | None = None,
 ) -> Any:
     """Evaluates `f(key)` for `num_samples` keys. Working memory is that of one chunk.
@@ -29,7 +34,8 @@ def monte_carlo(
         key: A PRNG key.
         f: Maps a key to an array or a pytree of them.
         num_samples: How many draws to make.
-        chunk_size: How many run at once, under `vmap`.
+        chunk_size: How many run at once, under `vmap`. By default 8, or as many fewer as keeps
+            their results within 2**26 values.
         summarize: A `kind` of `uncertainty`. Then the samples are summarized as they are drawn and
             not kept, so that no memory grows with their number.
 
@@ -43,27 +49,17 @@ def monte_carlo(
     >>> print(f"{draws.variance:.1f}")
     1.0
     """
-    # A loop is compiled anew for each `f`, which takes longer than a few eager chunks.
-    return draw_many(key, f, num_samples, chunk_size, summarize, eager_chunks=32)
-
-
-@jax.named_scope("monte_carlo")
-def draw_many(
-    key: Array,
-    f: Callable[[Array], Any],
-    num_samples: int,
-    chunk_size: int,
-    summarize: Kind | None,
-    eager_chunks: int = 0,
-) -> Any:
-    """`monte_carlo`, in a compiled loop unless the call is eager and has that few chunks."""
     key, num_samples = checks.key(key), checks.integer("num_samples", num_samples)
     checks.function("f", f, "key")
     if summarize is not None:
         checks.choice("summarize", summarize, KINDS)
+    if chunk_size is None:
+        values = sum(jnp.size(leaf) for leaf in jax.tree.leaves(f(key)))
+        fit = _CHUNK if jax.export.is_symbolic_dim(values) else _CHUNK_VALUES // max(values, 1)
+        chunk_size = max(1, min(_CHUNK, fit))
     chunks, size = equal_chunks(num_samples, checks.integer("chunk_size", chunk_size))
     numbers = jnp.arange(chunks * size).reshape(chunks, size)
-    eager = chunks <= eager_chunks and not checks.is_traced(numbers)
+    eager = chunks <= _EAGER_CHUNKS and not checks.is_traced(numbers)
     draw = jax.vmap(lambda number: f(jax.random.fold_in(key, number)))
 
     if summarize is None:

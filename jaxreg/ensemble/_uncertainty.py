@@ -44,13 +44,19 @@ class Tally(NamedTuple):
         """Tallies the samples along the first axis, or only the `wanted` ones."""
         samples = checks.array("samples", samples)
         classes = kind != "values"
-        if samples.ndim < 1 + classes or not len(samples) or (classes and samples.shape[-1] < 2):
+        if (
+            samples.ndim < 1 + classes
+            or samples.shape[0] == 0
+            or (classes and samples.shape[-1] < 2)
+        ):
             raise ValueError(
                 f"samples has shape {samples.shape}, but kind={kind!r} needs 1 or more samples on "
                 "the first axis, and for classes 2 or more on the last. For a regression use "
                 "kind='values'; for one logit z, stack [0, z]."
             )
-        samples = samples.astype(dtypes.wide(samples.dtype))
+        samples = dtypes.widen(samples)
+        if kind == "probabilities":
+            samples = checks.number("samples", samples, 0, 1.01, scalar=False)
         if kind == "logits":
             samples = jax.nn.softmax(samples)
         wanted = jnp.ones(len(samples), bool) if wanted is None else wanted
@@ -58,7 +64,9 @@ class Tally(NamedTuple):
         def average(x: Array) -> Array:
             return x.mean(0, where=jnp.expand_dims(wanted, range(1, x.ndim)))
 
-        mean = average(samples)
+        # About the first sample, so that samples that agree have a variance of exactly 0.
+        first = jnp.nan_to_num(jax.lax.stop_gradient(samples[0]), posinf=0, neginf=0)
+        mean = first + average(samples - first[None])
         entropy = average(_entropy(samples)) if classes else None
         return cls(
             wanted.sum(dtype=mean.dtype), mean, average((samples - mean[None]) ** 2), entropy
@@ -107,5 +115,5 @@ def uncertainty(samples: ArrayLike, kind: Kind) -> Uncertainty:
     checks.choice("kind", kind, KINDS)
     samples = checks.array("samples", samples)
     if kind == "probabilities":
-        checks.number("samples", samples.astype(jnp.float32), 0, 1.01, scalar=False)
+        checks.number("samples", dtypes.widen(samples), 0, 1.01, scalar=False)
     return _summarize(samples, kind)

@@ -9,8 +9,9 @@ from jax.typing import ArrayLike
 
 from jaxreg import select as selectors
 from jaxreg._core import checks
+from jaxreg._core.sharding import AxisName
+from jaxreg._layers.drop_connect import drop_weights, forwarded, refuse_cell
 from jaxreg.linen._stochastic import Stochastic, draw
-from jaxreg.noise._drop_connect import drop_connect, forwarded, refuse_cell
 
 
 class DropConnect(Stochastic):
@@ -21,11 +22,14 @@ class DropConnect(Stochastic):
     Attributes:
         layer: Any module. It gets the call's arguments, and `deterministic` if it takes that.
         select: The leaves to drop from, by their paths within the layer.
+        axis_name: Under `shard_map`, the axes whose shards of the inputs share one mask, as a
+            batch on one device does. By default each shard draws its own.
     """
 
     layer: nn.Module
     rate: float | Array
     select: Any = selectors.weights
+    axis_name: AxisName = None
 
     def setup(self) -> None:
         refuse_cell(self.layer)
@@ -53,9 +57,7 @@ class DropConnect(Stochastic):
         )
         params = [tree["params"] for tree in trees if jax.tree.leaves(tree)]
         single = len(params) == 1
-        dropped = drop_connect(
-            key, params[0] if single else params, self.rate, select=self.select, deterministic=flag
-        )
+        dropped = drop_weights(self, key, params[0] if single else params, (args, kwargs), flag)
         remaining = iter([dropped] if single else dropped)
 
         def replace(tree: Any) -> Any:

@@ -7,8 +7,9 @@ import flax.linen as nn
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxreg._core.branches import run_branch
 from jaxreg.linen._stochastic import Elementwise, draw
-from jaxreg.noise._drop_path import drop_path, run_branch
+from jaxreg.noise import drop_path
 
 
 class DropPath(Elementwise):

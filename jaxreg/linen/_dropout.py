@@ -8,8 +8,8 @@ from jax.typing import ArrayLike
 
 from jaxreg import noise
 from jaxreg._core.sharding import AxisName
+from jaxreg._layers.dropout import layer_dropout, needs_key
 from jaxreg.linen._stochastic import Elementwise, draw
-from jaxreg.noise._dropout import layer_dropout, needs_key
 
 
 class Dropout(nn.Dropout):
@@ -94,10 +94,33 @@ class DropBlock(Elementwise):
 
     rate: float | Array
     block_size: int | Sequence[int] = 7
+    shared_channels: bool = False
 
     def __call__(
         self, x: ArrayLike, deterministic: ArrayLike | None = None, rng: Array | None = None
     ) -> Array:
         return self._apply(
-            noise.drop_block, x, self.rate, deterministic, rng, block_size=self.block_size
+            noise.drop_block,
+            x,
+            self.rate,
+            deterministic,
+            rng,
+            block_size=self.block_size,
+            shared_channels=self.shared_channels,
         )
+
+
+class NEFTune(Elementwise):
+    """`jaxreg.neftune` as a layer."""
+
+    alpha: float | Array
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        deterministic: ArrayLike | None = None,
+        rng: Array | None = None,
+        *,
+        mask: ArrayLike | None = None,
+    ) -> Array:
+        return self._apply(noise.neftune, x, self.alpha, deterministic, rng, mask=mask)

@@ -5,8 +5,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._layers.dropout import look_up
 from jaxreg.linen._stochastic import draw
-from jaxreg.noise import embedding_dropout
 
 
 class EmbeddingDropout(nn.Embed, kw_only=True):
@@ -22,8 +22,8 @@ class EmbeddingDropout(nn.Embed, kw_only=True):
         if self.deterministic is None and deterministic is None and checks.is_exactly(self.rate, 0):
             deterministic = True
         key, flag = draw(self, (self.rate,), deterministic, rng)
-        rows = embedding_dropout(key, self.embedding, inputs, self.rate, deterministic=flag)
-        return rows.astype(self.dtype or rows.dtype)
+        rows = look_up(self, key, self.embedding, inputs, flag)
+        return self.promote_dtype(rows, dtype=self.dtype)[0]
 
 
 class TiedEmbedding(EmbeddingDropout, kw_only=True):

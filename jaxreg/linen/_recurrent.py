@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg._core.sharding import AxisName
+from jaxreg._layers.recurrent import RATES, drop_around_rnn, mask_state, unsupported_cell
 from jaxreg.linen._stochastic import draw
-from jaxreg.noise._recurrent import RATES, drop_around_rnn, mask_state, unsupported_cell
 
 _RECURRENT_LAYERS = ("h", "hh", "hi", "hf", "hg", "ho", "hr", "hz", "hn")
 
@@ -23,6 +25,7 @@ class VariationalRNN(nn.RNN, kw_only=True):
         input_rate: Drops features of the inputs.
         recurrent_rate: Drops units of the hidden state where it enters the recurrent weights.
         output_rate: Drops features of the outputs.
+        axis_name: Under `shard_map` or `pmap`, the axes that split the batch.
     """
 
     input_rate: float | Array = 0.0
@@ -30,6 +33,7 @@ class VariationalRNN(nn.RNN, kw_only=True):
     output_rate: float | Array = 0.0
     deterministic: bool | Array | None = None
     rng_collection: str = "dropout"
+    axis_name: AxisName = None
 
     def __call__(
         self,
@@ -41,7 +45,7 @@ class VariationalRNN(nn.RNN, kw_only=True):
     ) -> Any:
         key, flag = draw(self, tuple(getattr(self, name) for name in RATES), deterministic, rng)
 
-        def run(inputs: Array, mask: Array | None) -> Any:
+        def run(inputs: Array, mask: Array | None, **kwargs: Any) -> Any:
             if mask is None:
                 return nn.RNN.__call__(self, inputs, **kwargs)
             reached = []
@@ -51,7 +55,11 @@ class VariationalRNN(nn.RNN, kw_only=True):
                 raise unsupported_cell(self.cell)
             return result
 
-        return drop_around_rnn(self, key, run, inputs, "features", kwargs.get("time_major"), flag)
+        def new_carry(shape: tuple[int, ...]) -> Any:
+            given = kwargs.get("init_key")
+            return self.cell.initialize_carry(jax.random.key(0) if given is None else given, shape)
+
+        return drop_around_rnn(self, key, run, new_carry, inputs, "features", flag, kwargs)
 
 
 def _masking(mask: Array, reached: list[str | None]) -> Callable:

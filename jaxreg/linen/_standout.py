@@ -6,8 +6,8 @@ import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg._layers.standout import layer_standout
 from jaxreg.linen._stochastic import Elementwise, draw
-from jaxreg.noise._standout import layer_standout
 
 
 class Standout(Elementwise):

@@ -6,8 +6,8 @@ import flax.linen as nn
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg._core.checks import is_off
 from jaxreg._core.sharding import AxisName
-from jaxreg.noise._common import is_off
 
 
 def draw(

@@ -9,6 +9,7 @@ from jaxreg.nnx._dropout import (
     Dropout,
     GaussianDropout,
     GaussianNoise,
+    NEFTune,
     SpatialDropout,
     VariationalDropout,
 )
@@ -29,6 +30,7 @@ __all__ = [
     "GaussianDropout",
     "GaussianNoise",
     "GroupNorm",
+    "NEFTune",
     "SpatialDropout",
     "Standout",
     "TiedEmbedding",

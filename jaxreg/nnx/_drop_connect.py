@@ -1,6 +1,7 @@
 """DropConnect around any NNX layer."""
 
-from typing import Any
+import copyreg
+from typing import Any, Unpack
 
 from flax import nnx
 from jax import Array
@@ -8,9 +9,9 @@ from jax.typing import ArrayLike
 
 from jaxreg import select as selectors
 from jaxreg._core import checks
-from jaxreg.nnx._mixing import mix_in, shallow_copy
-from jaxreg.nnx._stochastic import Source, Stochastic, draw
-from jaxreg.noise._drop_connect import drop_connect, forwarded, refuse_cell
+from jaxreg._layers.drop_connect import drop_weights, forwarded, refuse_cell
+from jaxreg.nnx._mixing import extended, shallow_copy, subclass
+from jaxreg.nnx._stochastic import Options, Source, Stochastic, draw
 
 
 class _WeightMask(Stochastic):
@@ -22,10 +23,10 @@ class _WeightMask(Stochastic):
         self.select = selectors.as_selector(select)
 
     def __call__(
-        self, params: Any, *, deterministic: ArrayLike | None, rngs: Source | Array
+        self, params: Any, inputs: Any, *, deterministic: ArrayLike | None, rngs: Source | Array
     ) -> Any:
         key, flag = draw(self, (self.rate,), deterministic, rngs, self.rngs)
-        return drop_connect(key, params, self.rate, select=self.select, deterministic=flag)
+        return drop_weights(self, key, params, inputs, flag)
 
 
 class _Wrapping(type(nnx.Module)):
@@ -34,10 +35,7 @@ class _Wrapping(type(nnx.Module)):
         layer: nnx.Module,
         rate: float | Array,
         select: Any = selectors.weights,
-        *,
-        deterministic: bool | Array | None = False,
-        rng_collection: str = "dropout",
-        rngs: Source = None,
+        **options: Unpack[Options],
     ) -> Any:
         if not isinstance(layer, nnx.Module) or isinstance(layer, DropConnect):
             raise TypeError(
@@ -45,21 +43,27 @@ class _Wrapping(type(nnx.Module)):
                 f"{checks.show(type(layer))}. To drop from more leaves, join selectors with |."
             )
         refuse_cell(layer)
-        wrapped: Any = shallow_copy(layer)
-        mix_in(DropConnect, wrapped)
-        wrapped.drop_connect = _WeightMask(
-            rate, select, deterministic=deterministic, rng_collection=rng_collection, rngs=rngs
-        )
+        wrapped = extended(DropConnect, shallow_copy(layer))
+        wrapped.drop_connect = _WeightMask(rate, select, **options)
         return wrapped
 
 
+# Pickle finds a class by its name. One that was made for a layer is made again from its bases.
+copyreg.pickle(
+    _Wrapping, lambda cls: "DropConnect" if cls is DropConnect else (subclass, cls.__bases__)
+)
+
+
 class DropConnect(nnx.Module, metaclass=_Wrapping):
-    """`DropConnect(layer, rate, select=select.weights, *, deterministic, rng_collection, rngs)`.
+    """`DropConnect(layer, rate, select=select.weights, **options)`.
 
     The layer itself, called with `jaxreg.drop_connect` on its parameters. It shares the layer's
     variables under the same paths, and is an instance of the layer's class too. The rate, flag and
     RNG stream are under the attribute `drop_connect`. Around an `RNN` it gives the weight-dropped
     LSTM, with one mask a sequence.
+
+    The options are `deterministic`, `rng_collection`, `rngs` and `axis_name`. Under `shard_map`,
+    shards of the inputs share one mask along `axis_name`, and otherwise draw their own.
     """
 
     drop_connect: _WeightMask
@@ -72,7 +76,7 @@ class DropConnect(nnx.Module, metaclass=_Wrapping):
         **kwargs: Any,
     ) -> Any:
         graph, params, others = nnx.split(self, nnx.Param, ...)
-        dropped = self.drop_connect(params, deterministic=deterministic, rngs=rngs)
+        dropped = self.drop_connect(params, (args, kwargs), deterministic=deterministic, rngs=rngs)
         rngs = None if isinstance(rngs, Array) else rngs  # A bare key is used up.
         layer: Any = super(DropConnect, nnx.merge(graph, dropped, others))
         return layer.__call__(

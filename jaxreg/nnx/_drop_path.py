@@ -7,8 +7,9 @@ from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg._core.branches import run_branch
 from jaxreg.nnx._stochastic import Options, Source, Stochastic, draw
-from jaxreg.noise._drop_path import drop_path, run_branch
+from jaxreg.noise import drop_path
 
 
 class DropPath(Stochastic):

@@ -9,8 +9,8 @@ from jax.typing import ArrayLike
 
 from jaxreg import noise
 from jaxreg._core.sharding import AxisName
+from jaxreg._layers.dropout import layer_dropout, needs_key
 from jaxreg.nnx._stochastic import Options, Source, Stochastic, Traceable, draw
-from jaxreg.noise._dropout import layer_dropout, needs_key
 
 
 class Dropout(Traceable, nnx.Dropout):
@@ -118,11 +118,43 @@ class VariationalDropout(_Elementwise):
 class DropBlock(_Elementwise):
     """`jaxreg.drop_block` as a layer."""
 
+    # `mc_dropout` seeds a model by the order of its attributes, so an unused option adds none.
+    shared_channels: bool = False
+
     def __init__(
-        self, rate: float | Array, block_size: int | Sequence[int] = 7, **options: Unpack[Options]
+        self,
+        rate: float | Array,
+        block_size: int | Sequence[int] = 7,
+        *,
+        shared_channels: bool = False,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(rate, **options)
         self.block_size = tuple(block_size) if isinstance(block_size, Sequence) else block_size
+        if shared_channels is not False:
+            self.shared_channels = shared_channels
 
     def _bind(self) -> tuple[Any, ArrayLike, dict[str, Any]]:
-        return noise.drop_block, self.rate, {"block_size": self.block_size}
+        options = {"block_size": self.block_size, "shared_channels": self.shared_channels}
+        return noise.drop_block, self.rate, options
+
+
+class NEFTune(Stochastic):
+    """`jaxreg.neftune` as a layer."""
+
+    def __init__(self, alpha: float | Array, **options: Unpack[Options]) -> None:
+        super().__init__(**options)
+        self.alpha = alpha
+
+    def __call__(
+        self,
+        x: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        deterministic: ArrayLike | None = None,
+        rngs: Source | Array = None,
+    ) -> Array:
+        key, flag = draw(self, (self.alpha,), deterministic, rngs, self.rngs)
+        return noise.neftune(
+            key, x, self.alpha, mask=mask, deterministic=flag, axis_name=self.axis_name
+        )

@@ -9,8 +9,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._layers.dropout import look_up
 from jaxreg.nnx._stochastic import Source, Switchable, draw, fork
-from jaxreg.noise import embedding_dropout
 
 
 class EmbeddingDropout(Switchable, nnx.Embed):
@@ -42,7 +42,7 @@ class EmbeddingDropout(Switchable, nnx.Embed):
         rngs: Source | Array = None,
     ) -> Array:
         key, flag = draw(self, (self.rate,), deterministic, rngs, self.rngs)
-        rows = embedding_dropout(key, self.embedding[...], inputs, self.rate, deterministic=flag)
+        rows = look_up(self, key, self.embedding[...], inputs, flag)
         (rows,) = self.promote_dtype((rows,), dtype=self.dtype)
         return rows if out_sharding is None else jax.sharding.reshard(rows, out_sharding)
 

@@ -2,30 +2,39 @@
 
 import contextvars
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
 from jaxreg._core import bits, checks
-from jaxreg.ensemble._monte_carlo import draw_many
-from jaxreg.ensemble._switching import Sample, setting
-from jaxreg.ensemble._uncertainty import Kind
-from jaxreg.nnx._mixing import mix_in
+from jaxreg._layers.sampling import Kind, Layers, Role, Sample, draw
+from jaxreg.nnx._mixing import extended, substituted
 from jaxreg.nnx._normalization import GroupNorm
 from jaxreg.nnx._stochastic import Switchable
 
 _NOISY = nnx.Dropout | nnx.MultiHeadAttention | Switchable
-_sample: contextvars.ContextVar[Sample] = contextvars.ContextVar("sample")
+_NORMS = nnx.BatchNorm | GroupNorm
+_running: contextvars.ContextVar[tuple[Sample, Callable]] = contextvars.ContextVar("running")
 
 
 class _Forced(nnx.Module):
     """Makes a layer obey its attribute, whatever flag the model passes it."""
 
+    sampling_role: Role
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        sample, new_key = _running.get()
+        stream = getattr(self, "dropout_rngs", getattr(self, "rngs", None))
+        # A layer that was built with a rate of 0 may have no stream.
+        given_rate = self.sampling_role.flag == "deterministic" and sample.rate is not None
+        if given_rate and stream is None and kwargs.get("rngs") is None:
+            kwargs["rngs"] = nnx.Rngs(new_key())
         method = super().__call__  # pyright: ignore[reportAttributeAccessIssue]
-        return _sample.get().call(self, isinstance(self, _NOISY), method, method, args, kwargs)
+        return sample.call(self, self.sampling_role, new_key, method, method, args, kwargs)
 
 
 def mc_dropout(
@@ -33,48 +42,102 @@ def mc_dropout(
     model: nnx.Module,
     *args: Any,
     num_samples: int,
-    chunk_size: int = 8,
+    chunk_size: int | None = None,
     summarize: Kind | None = None,
+    layers: Layers | None = None,
+    rate: float | Array | None = None,
+    after: Layers | None = None,
     method: str = "__call__",
     **kwargs: Any,
 ) -> Any:
-    """Samples `model(*args, **kwargs)`, or another `method`, with its dropout switched on.
+    """Samples `model(*args, **kwargs)` with its dropout switched on.
 
-    Gal and Ghahramani, "Dropout as a Bayesian Approximation", 2016. Flax's `Dropout` and attention
-    layers and all of jaxreg's noise are switched on, and normalization uses its running
-    statistics, whatever flags the model passes them. Each sample runs on a copy, in which every
-    RNG stream is reseeded, those among the arguments too. See `ensemble.monte_carlo` for the other
-    arguments and the result.
+    Flax's `Dropout` and attention layers and all of jaxreg's noise are switched on, and
+    normalization uses its running statistics, whatever flags the model passes them. Each sample
+    runs on a copy, in which every RNG stream is reseeded, those among the arguments too.
+
+    Gal and Ghahramani, [Dropout as a Bayesian Approximation](https://arxiv.org/abs/1506.02142).
+
+    Args:
+        key: A PRNG key.
+        model: An NNX module.
+        *args: The model's arguments.
+        num_samples: How many passes to make.
+        chunk_size: How many run at once, as in `ensemble.monte_carlo`.
+        summarize: What the outputs are, if only their summary is wanted; see `monte_carlo`.
+        layers: The dropout layers to switch on, as globs of their paths or as classes. The others
+            are switched off. By default, all are on.
+        rate: Replaces the rate of those layers, also where it is 0.
+        after: Layers of any kind, whose outputs get dropout at `rate`. This serves a model that
+            has no dropout layer.
+        method: The name of the method to call.
+        **kwargs: The model's keywords.
+
+    Returns:
+        The outputs, stacked on a new first axis; or an `Uncertainty` in place of each array.
 
     Raises:
         ValueError: If the model runs no dropout.
+
+    >>> from flax import nnx
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> model = nnx.Sequential(nnx.Linear(4, 3, rngs=nnx.Rngs(0)), nnx.Dropout(0.0))
+    >>> key, x = jax.random.key(0), jnp.ones((5, 4))
+    >>> jaxreg.nnx.mc_dropout(key, model, x, num_samples=20, rate=0.1).shape
+    (20, 5, 3)
     """
     checks.instance("model", model, nnx.Module, "an NNX module")
     checks.function(f"method={method!r} of the model", getattr(model, str(method), None), "*args")
+    given = [*enumerate(args), *kwargs.items()]
+    plain = [(name, value) for name, value in given if not isinstance(value, nnx.Pytree)]
+    stateful = {name: value for name, value in given if isinstance(value, nnx.Pytree)}
+    graph = nnx.split((model, list(stateful.values())))
+    graph = jax.tree.map(lambda x: x[...] if isinstance(x, jax.Ref) else x, graph)
+    return draw(
+        key,
+        _forward,
+        graph,
+        list(stateful),
+        plain,
+        method,
+        num_samples=num_samples,
+        chunk_size=chunk_size,
+        summarize=summarize,
+        layers=layers,
+        rate=rate,
+        after=after,
+    )
 
-    def sample(key: Array) -> Any:
-        stateful = {
-            name: value
-            for name, value in [*enumerate(args), *kwargs.items()]
-            if isinstance(value, nnx.Pytree)
-        }
-        copy, values = nnx.clone((model, list(stateful.values())))
-        nodes = {id(node): node for _, node in nnx.iter_graph((copy, values))}
-        for index, node in enumerate(nodes.values()):
-            if isinstance(node, nnx.RngKey):
-                # Layers stacked for `scan` hold a key each.
-                keys = bits.split(jax.random.fold_in(key, index), math.prod(node.shape))
-                node.set_value(keys.reshape(node.shape))
-            elif isinstance(node, _NOISY | nnx.BatchNorm | GroupNorm):
-                setattr(node, *setting(isinstance(node, _NOISY)))
-                mix_in(_Forced, node)
-        fresh = dict(zip(stateful, values, strict=True))
-        positional = [fresh.get(index, value) for index, value in enumerate(args)]
-        keywords = {name: fresh.get(name, value) for name, value in kwargs.items()}
-        token = _sample.set(forward := Sample(key))
-        try:
-            return forward.run(lambda: getattr(copy, method)(*positional, **keywords))
-        finally:
-            _sample.reset(token)
 
-    return draw_many(key, sample, num_samples, chunk_size, summarize)
+def _forward(sample: Sample, graph: tuple, names: list, plain: list, method: str) -> Any:
+    model, values = nnx.merge(*graph, copy=True)
+    nodes = {id(node): node for _, node in nnx.iter_graph((model, values))}
+    for index, node in enumerate(nodes.values()):
+        if isinstance(node, nnx.RngKey):
+            # Layers stacked for `scan` hold a key each.
+            keys = bits.split(jax.random.fold_in(sample.key, index), math.prod(node.shape))
+            node.set_value(keys.reshape(node.shape))
+
+    forced = {}
+    for path, node in [*nnx.iter_modules(model), *nnx.iter_modules(values)]:
+        if id(node) not in forced and any(
+            role := sample.prepare(path, node, _NOISY, _NORMS, setattr)
+        ):
+            forced[id(node)] = extended(_Forced, node)
+            forced[id(node)].sampling_role = role
+    model, values = substituted((model, values), forced)
+    given = dict([*plain, *zip(names, values, strict=True)])
+    args = [given.pop(index) for index in range(sum(isinstance(name, int) for name in given))]
+    # A stream cannot be added to a layer that may be stacked. A count in a `Ref` runs on in loops.
+    count = None if sample.rate is None else jax.new_ref(jnp.uint32(len(nodes)))
+
+    def new_key() -> Array:
+        assert count is not None
+        count[...] += jnp.uint32(1)
+        return jax.random.fold_in(sample.key, count[...])
+
+    token = _running.set((sample, new_key))
+    try:
+        return sample.run(lambda: getattr(model, method)(*args, **given))
+    finally:
+        _running.reset(token)

@@ -3,6 +3,7 @@
 import functools
 from typing import Any, TypeVar
 
+import jax
 from flax import nnx
 
 M = TypeVar("M")
@@ -14,10 +15,34 @@ def shallow_copy(node: M) -> M:
 
 
 @functools.cache
-def _subclass(mixin: type, base: type) -> type:
+def subclass(mixin: type, base: type) -> type:
+    """The class with the mixin's methods in front of those of `base`."""
     return type(base.__name__, (mixin, base), {"__module__": mixin.__module__})
 
 
-def mix_in(mixin: type, layer: Any) -> None:
-    """Puts the mixin's methods in front of the layer's own, in place."""
-    object.__setattr__(layer, "__class__", _subclass(mixin, type(layer)))
+def extended(mixin: type, layer: nnx.Module) -> Any:
+    """An instance of `subclass(mixin, type(layer))` that takes over the layer's attributes."""
+    result = object.__new__(subclass(mixin, type(layer)))
+    vars(result).update(vars(layer))
+    return result
+
+
+def substituted(root: M, new: dict[int, nnx.Module]) -> M:
+    """The graph, changed in place, with `new[id(module)]` wherever it held such a module.
+
+    Unlike `nnx.recursive_map`, this reaches into tuples, and follows cycles.
+    """
+
+    def is_node(value: Any) -> bool:
+        return isinstance(value, nnx.Pytree | nnx.Variable)
+
+    def swap(tree: Any) -> Any:
+        held, structure = jax.tree.flatten(tree, is_leaf=is_node)
+        if new.keys().isdisjoint(map(id, held)):
+            return tree
+        return structure.unflatten(new.get(id(value), value) for value in held)
+
+    for _, module in [*nnx.iter_modules(root)]:
+        attributes = vars(new.get(id(module), module))
+        attributes.update({name: swap(value) for name, value in attributes.items()})
+    return swap(root)

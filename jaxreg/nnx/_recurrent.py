@@ -6,9 +6,10 @@ from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg._core.sharding import AxisName
+from jaxreg._layers.recurrent import RATES, drop_around_rnn, mask_state, unsupported_cell
 from jaxreg.nnx._mixing import shallow_copy
 from jaxreg.nnx._stochastic import Source, Switchable, Traceable, draw, fork
-from jaxreg.noise._recurrent import RATES, drop_around_rnn, mask_state, unsupported_cell
 
 _RECURRENT_LAYERS = ("dense_h", "hi", "hf", "hg", "ho")
 
@@ -31,7 +32,9 @@ class VariationalRNN(Switchable, nnx.RNN):
         input_rate: Drops features of the inputs.
         recurrent_rate: Drops units of the hidden state where it enters the recurrent weights.
         output_rate: Drops features of the outputs.
-        rngs: Gives the dropout stream.
+        axis_name: Under `shard_map` or `pmap`, the axes that split the batch.
+        rngs: Gives the dropout stream, and that of a random first carry. True and False mean what
+            they do to Flax, and give no dropout stream.
     """
 
     def __init__(
@@ -43,10 +46,16 @@ class VariationalRNN(Switchable, nnx.RNN):
         output_rate: float | Array = 0.0,
         deterministic: bool | Array | None = False,
         rng_collection: str = "dropout",
-        rngs: Source = None,
+        axis_name: AxisName = None,
+        rngs: Source | bool = None,
         **flax_options: Any,
     ) -> None:
+        if isinstance(rngs, bool):
+            flax_options["rngs"], rngs = rngs, None
+        elif (source := _for_carry(rngs)) is not None:
+            flax_options["rngs"] = source
         super().__init__(cell, **flax_options)
+        self.axis_name = axis_name
         self.input_rate, self.recurrent_rate, self.output_rate = (
             input_rate,
             recurrent_rate,
@@ -66,8 +75,10 @@ class VariationalRNN(Switchable, nnx.RNN):
     ) -> Any:
         rates = tuple(getattr(self, name) for name in RATES)
         key, flag = draw(self, rates, deterministic, rngs, self.dropout_rngs)
+        if (source := _for_carry(rngs)) is not None:
+            kwargs["rngs"] = source
 
-        def run(inputs: Array, mask: Array | None) -> Any:
+        def run(inputs: Array, mask: Array | None, **kwargs: Any) -> Any:
             rnn = shallow_copy(self)
             if mask is not None:
                 names = [name for name in _RECURRENT_LAYERS if hasattr(rnn.cell, name)]
@@ -77,6 +88,18 @@ class VariationalRNN(Switchable, nnx.RNN):
                     setattr(rnn.cell, name, _Masked(getattr(rnn.cell, name), mask))
             return nnx.RNN.__call__(rnn, inputs, **kwargs)
 
-        return drop_around_rnn(
-            self, key, run, inputs, "hidden_features", kwargs.get("time_major"), flag
-        )
+        def new_carry(shape: tuple[int, ...]) -> Any:
+            source = kwargs.get("rngs", self.rngs)
+            stream = source.carry.fork() if isinstance(source, nnx.Rngs) else source
+            return self.cell.initialize_carry(shape, stream)
+
+        return drop_around_rnn(self, key, run, new_carry, inputs, "hidden_features", flag, kwargs)
+
+
+def _for_carry(rngs: Any) -> Any:
+    """What Flax's RNN draws its first carry from. Only a `carry` stream moves on."""
+    if isinstance(rngs, nnx.RngStream):
+        return nnx.Rngs(carry=nnx.clone(rngs)())
+    if not isinstance(rngs, nnx.Rngs):
+        return None
+    return rngs if "carry" in rngs else nnx.clone(rngs) if "default" in rngs else None

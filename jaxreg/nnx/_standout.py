@@ -7,8 +7,8 @@ from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxreg._layers.standout import layer_standout
 from jaxreg.nnx._stochastic import Options, Source, Stochastic, draw
-from jaxreg.noise._standout import layer_standout
 
 
 class Standout(Stochastic):

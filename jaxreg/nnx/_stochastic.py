@@ -7,8 +7,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._core.checks import is_off
 from jaxreg._core.sharding import AxisName
-from jaxreg.noise._common import is_off
 
 Source: TypeAlias = nnx.Rngs | nnx.RngStream | None
 

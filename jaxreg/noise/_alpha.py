@@ -41,5 +41,5 @@ def alpha_dropout(
     1.0
     """
     x = checks.floats("x", x)
-    checks.probability("rate", rate)
+    rate = checks.probability("rate", rate)
     return switch(key, rate, deterministic, x, lambda key: _drop(key, x, rate, axis_name=axis_name))

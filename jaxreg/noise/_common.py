@@ -53,9 +53,9 @@ def kernel(*static: str) -> Callable[[Callable], Any]:
 
 
 def gain(rate: ArrayLike, dtype: DTypeLike) -> Array:
-    """`1 / (1 - rate)`, and 1 where nothing survives to be scaled."""
+    """`1 / (1 - rate)`, and 1 where nothing survives to be scaled. A NaN stays one."""
     rate = dtypes.real(rate, dtype)
-    return 1 / jnp.where(rate < 1, 1 - rate, 1)
+    return 1 / jnp.where(rate == 1, 1, 1 - rate)
 
 
 def scale_kept(keep: Array, x: Array, factor: ArrayLike) -> Array:

@@ -1,57 +1,81 @@
 """DropBlock."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.ndimage import map_coordinates
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
+from jaxreg._core import bits, checks, sharding
 from jaxreg._core.sharding import AxisName
 from jaxreg.noise._common import gain, scale_kept, switch
 
+_STEPS = 4096
+_HIGHEST = 1 - 2.0**-24  # The last float32 below 1.
 
-def _seed_rate(rate: Array, sizes: tuple[int, ...], block: tuple[int, ...]) -> Array:
-    """The probability of a block at each place where one fits, so that `rate` of units drop.
 
-    A unit that `n` places cover survives with probability `exp(-n t)`, where `1 - exp(-t)` is the
-    seed rate. The log of the mean of that is convex in `t`, so Newton's method converges from 0.
+def _slopes(sizes: tuple[int, ...], block: tuple[int, ...]) -> np.ndarray:
+    """A table of `t / u`, where `1 - exp(-t)` is the seed rate that drops `1 - exp(-u)` of units.
+
+    A unit that `n` places cover survives with probability `exp(-n t)`. The log of the mean of that
+    is convex in `t`, so Newton's method converges from 0. The entries are even in `sqrt(u)`.
     """
     covers = [
         np.convolve(np.ones(size - side + 1), np.ones(side))
         for size, side in zip(sizes, block, strict=True)
     ]
-    n, units = np.unique(functools.reduce(np.multiply.outer, covers), return_counts=True)
-    n, shares = n.astype(np.float32), (units / units.sum()).astype(np.float32)
+    n, shares = np.ones(1), np.ones(1)
+    for cover in covers:
+        counts, units = np.unique(cover, return_counts=True)
+        n, same = np.unique(np.outer(n, counts).ravel(), return_inverse=True)
+        shares = np.bincount(same, np.outer(shares, units / len(cover)).ravel())
+    u = -np.log1p(-_HIGHEST) * np.linspace(0, 1, _STEPS + 1).clip(1e-4) ** 2
+    t = np.zeros_like(u)
+    for _ in range(12):
+        surviving = shares * np.exp(-n * t[:, None])
+        t += (np.log(surviving.sum(1)) + u) * surviving.sum(1) / (n * surviving).sum(1)
+    return (t / u).astype(np.float32)
+
+
+def _seed_rate(rate: Array, sizes: tuple[int, ...], block: tuple[int, ...]) -> Array:
+    """The probability of a block at each place where one fits, so that `rate` of units drop.
+
+    It is read from a table, since solving for a traced rate would take a kernel at each step.
+    """
     rate = lax.stop_gradient(rate).astype(np.float32)
-    target = jnp.log1p(-jnp.minimum(rate, 1 - 2.0**-24))
-
-    def step(_: int, t: Array) -> Array:
-        surviving = shares * jnp.exp(-n * t)
-        # Each form of the logarithm is exact at one end of the range of rates.
-        level = jnp.where(
-            rate < 0.5, jnp.log1p((shares * jnp.expm1(-n * t)).sum()), jnp.log(surviving.sum())
-        )
-        return t + (level - target) * surviving.sum() / (n * surviving).sum()
-
-    return jnp.where(rate < 1, -jnp.expm1(-lax.fori_loop(0, 12, step, jnp.zeros_like(rate))), 1)
+    u = -jnp.log1p(-jnp.minimum(rate, _HIGHEST))
+    place = _STEPS * jnp.sqrt(u / -math.log1p(-_HIGHEST))
+    slope = map_coordinates(_slopes(sizes, block), [place], order=1, mode="nearest")
+    return jnp.where(rate < 1, -jnp.expm1(-u * slope), 1)
 
 
-@functools.partial(jax.jit, static_argnames=("block", "axis_name"))
+@functools.partial(jax.jit, static_argnames=("block", "shared", "axis_name"))
 def _drop(
-    key: Array, x: Array, rate: Array, *, block: tuple[int, ...], axis_name: AxisName
+    key: Array,
+    x: Array,
+    rate: Array,
+    *,
+    block: tuple[int, ...],
+    shared: tuple[int, ...],
+    axis_name: AxisName,
 ) -> Array:
     sizes = x.shape[1:-1]
-    places = x[:, *(slice(size - side + 1) for size, side in zip(sizes, block, strict=True))]
-    keep = bits.keep_like(key, places, _seed_rate(rate, sizes, block), (), axis_name)
-    dropped = (~keep).astype(np.uint8)
-    for axis, side in enumerate(block, start=1):
-        dropped = _spread(dropped, axis, side)
-    return scale_kept(dropped == 0, x, gain(rate, x.dtype))
+
+    def drop(key: Array, x: Array, rate: Array) -> Array:
+        places = x[:, *(slice(size - side + 1) for size, side in zip(sizes, block, strict=True))]
+        keep = bits.keep_like(key, places, _seed_rate(rate, sizes, block), shared, axis_name)
+        dropped = (~keep).astype(np.uint8)
+        for axis, side in enumerate(block, start=1):
+            dropped = _spread(dropped, axis, side)
+        return scale_kept(dropped == 0, x, gain(rate, x.dtype))
+
+    return sharding.inferred(drop, jax.typeof(x).sharding)(key, x, rate)
 
 
 def _spread(seeds: Array, axis: int, side: int) -> Array:
@@ -68,6 +92,7 @@ def drop_block(
     rate: ArrayLike,
     *,
     block_size: int | Sequence[int] = 7,
+    shared_channels: bool = False,
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
 ) -> Array:
@@ -82,6 +107,7 @@ def drop_block(
         x: `[batch, *spatial, channels]`, with 1, 2 or 3 spatial axes.
         rate: The share of units to drop.
         block_size: A block's side, or one for each spatial axis. It is clamped to the map.
+        shared_channels: Drop the same blocks in all of an example's channels, as timm does.
         deterministic: Return `x`, as at test time.
         axis_name: As in `dropout`. It may split the batch and the channels only.
 
@@ -91,7 +117,7 @@ def drop_block(
     0.5
     """
     x = checks.floats("x", x)
-    checks.probability("rate", rate)
+    rate = checks.probability("rate", rate)
     if not 3 <= x.ndim <= 5:
         raise ValueError(
             f"x must be [batch, *spatial, channels] with 1, 2 or 3 spatial axes, got shape "
@@ -109,14 +135,17 @@ def drop_block(
             f"axis_name={axis_name} splits a spatial axis, across which blocks would be cut. Shard "
             "only the batch and the channels, or call drop_block outside shard_map."
         )
-    block = tuple(
-        min(checks.integer("block_size", side), size)
-        for side, size in zip(sides, sizes, strict=True)
-    )
-    return switch(
-        key,
-        rate,
-        deterministic,
-        x,
-        lambda key: _drop(key, x, rate, block=block, axis_name=axis_name) if x.size else x,
-    )
+    sides = [checks.integer("block_size", side) for side in sides]
+    shared = (x.ndim - 1,) if checks.boolean("shared_channels", shared_channels) else ()
+
+    def training(key: Array) -> Array:
+        if any(map(jax.export.is_symbolic_dim, sizes)):
+            raise ValueError(
+                f"x has the symbolic spatial shape {sizes}, but the rate of blocks depends on it. "
+                "Export with a fixed map size, or with deterministic=True."
+            )
+        block = tuple(map(min, sides, sizes))
+        options = {"block": block, "shared": shared, "axis_name": axis_name}
+        return x if 0 in x.shape else _drop(key, x, rate, **options)
+
+    return switch(key, rate, deterministic, x, training)

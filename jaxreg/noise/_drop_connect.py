@@ -1,7 +1,6 @@
-"""DropConnect."""
+"""Dropout of weights: to zero in DropConnect, and to their pretrained values in Mixout."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -9,7 +8,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg import select as selectors
-from jaxreg._core import checks
+from jaxreg._core import checks, dtypes, leaves
+from jaxreg._core.leaves import Leaf
 from jaxreg.noise._common import switch
 from jaxreg.noise._dropout import dropout
 
@@ -44,29 +44,84 @@ def drop_connect(
     >>> print(jnp.unique(dropped["kernel"]), dropped["bias"])
     [0. 2.] [1. 1.]
     """
-    checks.probability("rate", rate)
-    leaves, structure = jax.tree.flatten(params)
-    picks = jax.tree.leaves(selectors.mask(select, params))
-    chosen = {index: leaves[index] for index, pick in enumerate(picks) if pick}
+    rate = checks.probability("rate", rate)
+
+    def drop(key: Array, leaf: Leaf) -> Array:
+        return dropout(key, leaf.value, rate)
+
+    return _map_selected(drop, key, params, rate, select, deterministic)
+
+
+@jax.named_scope("mixout")
+def mixout(
+    key: Array | None,
+    params: Params,
+    reference: Any,
+    rate: ArrayLike,
+    *,
+    select: Any = selectors.weights,
+    broadcast_dims: Sequence[int] = (),
+    deterministic: ArrayLike = False,
+) -> Params:
+    """Drops what fine-tuning has changed: `reference + dropout(params - reference, rate)`.
+
+    Call it inside the loss, and run the model on the result. The weights keep their expectation,
+    and are pulled toward the reference as dropout pulls them toward 0.
+
+    Lee et al., [Mixout: Effective Regularization to Finetune Large-scale Pretrained Language
+    Models](https://arxiv.org/abs/1909.11299), 2020.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        params: A pytree, or one array.
+        reference: The pretrained parameters, under the same paths. Only the selected are needed.
+        rate: The probability of using the pretrained weight.
+        select: The leaves to mix; see `jaxreg.select`. Leave out a new head.
+        broadcast_dims: The axes of each leaf along which the mask is shared. For Flax's dense
+            kernels, `(-1,)` mixes all the weights that leave a neuron together.
+        deterministic: Return the parameters as they are.
+
+    Returns:
+        A pytree like `params`.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> tuned, pretrained = {"kernel": jnp.full((8, 8), 4.0)}, {"kernel": jnp.full((8, 8), 3.0)}
+    >>> print(jnp.unique(jaxreg.mixout(jax.random.key(0), tuned, pretrained, 0.5)["kernel"]))
+    [3. 5.]
+    """
+    rate = checks.probability("rate", rate)
+    partners = {leaf.path: leaf for leaf in leaves.flatten(reference)}
+
+    def mix(key: Array, leaf: Leaf) -> Array:
+        partner = partners.get(leaf.path)
+        if partner is None or partner.shape != leaf.shape or not partner.is_float:
+            raise ValueError(
+                f"reference has no floats of shape {leaf.shape} at {leaf.path!r}, got "
+                f"{checks.show(partner and partner.value)}. Pass the pretrained parameters in the "
+                "layout of params, and leave new layers out with `select`."
+            )
+        w = checks.floats("params", leaf.value, complex_ok=True)
+        start = dtypes.cast(partner.value, dtypes.wide(w.dtype))
+        change = dropout(key, dtypes.widen(w) - start, rate, broadcast_dims=broadcast_dims)
+        return (start + change).astype(w.dtype)
+
+    return _map_selected(mix, key, params, rate, select, deterministic)
+
+
+def _map_selected(
+    noise: Callable[[Array, Leaf], Array],
+    key: Array | None,
+    params: Params,
+    rate: ArrayLike,
+    select: Any,
+    deterministic: ArrayLike,
+) -> Params:
+    """The tree with `noise` on each selected leaf, whose place in the tree gives its key."""
+    found, picks = leaves.flatten(params), jax.tree.leaves(selectors.mask(select, params))
+    chosen = {index: found[index].value for index, pick in enumerate(picks) if pick}
 
     def training(key: Array) -> dict[int, Array]:
-        return {i: dropout(jax.random.fold_in(key, i), leaf, rate) for i, leaf in chosen.items()}
+        return {index: noise(jax.random.fold_in(key, index), found[index]) for index in chosen}
 
-    dropped = switch(key, rate, deterministic, chosen, training)
-    return jax.tree.unflatten(structure, [dropped.get(i, leaf) for i, leaf in enumerate(leaves)])
-
-
-def refuse_cell(layer: Any) -> None:
-    """Refuses to wrap a recurrent cell, whose mask would be drawn anew at every step."""
-    checks.instance("layer", layer, Callable, "a Flax module")
-    if hasattr(layer, "initialize_carry"):
-        raise TypeError(
-            f"layer={type(layer).__name__} is a recurrent cell, which would get a new mask at each "
-            "step. Wrap the RNN around it: DropConnect(RNN(cell), rate)."
-        )
-
-
-def forwarded(layer_call: Callable, **flags: Any) -> dict[str, Any]:
-    """Those of a wrapper's keywords that were given, and that the layer inside takes too."""
-    names = inspect.signature(layer_call).parameters
-    return {name: value for name, value in flags.items() if value is not None and name in names}
+    noisy = switch(key, rate, deterministic, chosen, training)
+    return jax.tree.structure(params).unflatten(noisy.get(i, x.value) for i, x in enumerate(found))

@@ -1,7 +1,7 @@
 """Stochastic depth."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
+from jaxreg._core import checks
+from jaxreg._core.branches import run_branch
 from jaxreg._core.sharding import AxisName
-from jaxreg.noise._common import check_rank, is_off
+from jaxreg.noise._common import check_rank
 from jaxreg.noise._dropout import dropout
 
 
@@ -47,7 +48,7 @@ def drop_path(
      [11. 11. 11.]]
     """
     x = checks.floats("x", x)
-    checks.probability("rate", rate)
+    rate = checks.probability("rate", rate)
     checks.choice("mode", mode, ("sample", "batch"))
     if mode == "sample":
         check_rank(x, 1, "[batch, ...]")
@@ -60,37 +61,6 @@ def drop_path(
     )
 
 
-def run_branch(
-    cond: Callable[..., Array],
-    key: Array | None,
-    rate: ArrayLike,
-    mode: str,
-    deterministic: ArrayLike,
-    branch: Callable[..., Array],
-    *operands: Any,
-) -> Array:
-    """`branch(*operands)`, or zeros at no cost if `drop_path` will drop it for this key.
-
-    The last operand is the input. `cond` is JAX's, or one that carries the state of a module.
-    """
-
-    def run(*operands: Any) -> Array:
-        output, x = branch(*operands), operands[-1]
-        if output.shape != x.shape:
-            raise ValueError(
-                f"branch must keep the shape {x.shape} of x, got {output.shape}. Run the branch "
-                "yourself, and pass its output as x."
-            )
-        return output.astype(x.dtype)
-
-    if mode != "batch" or is_off(rate, deterministic):
-        return run(*operands)
-    # The word that `dropout` draws when all axes share one.
-    runs = bits.keep(bits.words_at(checks.key(key), jnp.uint32(0)), rate)
-    runs |= checks.flag("deterministic", deterministic)
-    return cond(runs, run, lambda *operands: jnp.zeros_like(operands[-1]), *operands)
-
-
 def drop_path_rates(max_rate: ArrayLike, depth: int) -> Array | np.ndarray:
     """A rate for each of `depth` blocks, rising linearly from 0 to `max_rate`.
 
@@ -100,7 +70,7 @@ def drop_path_rates(max_rate: ArrayLike, depth: int) -> Array | np.ndarray:
     >>> print(jaxreg.drop_path_rates(0.3, 4))
     [0.  0.1 0.2 0.3]
     """
-    checks.probability("max_rate", max_rate)
+    max_rate = checks.probability("max_rate", max_rate)
     shares = np.linspace(0, 1, checks.integer("depth", depth))
     if checks.is_traced(max_rate):
         return shares.astype(np.float32) * jnp.asarray(max_rate, np.float32)

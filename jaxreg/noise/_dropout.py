@@ -1,15 +1,15 @@
 """Bernoulli dropout: of elements, of channels, and of features along a whole sequence."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks, dtypes
 from jaxreg._core.sharding import AxisName
-from jaxreg.noise._common import check_rank, gain, is_off, kernel, scale_kept, switch
+from jaxreg.noise._common import check_rank, gain, kernel, scale_kept, switch
 
 
 @kernel("shared", "axis_name", "inverted")
@@ -23,7 +23,8 @@ def _drop(
     inverted: bool = True,
 ) -> Array:
     keep = bits.keep_like(key, x, rate, shared, axis_name)
-    return scale_kept(keep, x, gain(rate, x.dtype) if inverted else 1.0)
+    factor = gain(rate, x.dtype) if inverted else checks.poison(1.0, ~jnp.isnan(rate))
+    return scale_kept(keep, x, factor)
 
 
 @jax.named_scope("dropout")
@@ -48,14 +49,15 @@ def dropout(
         deterministic: Return `x`, as at test time.
         axis_name: Under `shard_map`, the mesh axis that splits the first dimension of `x`, or the
             `PartitionSpec` of `x`. With a replicated key, each shard then gets its part of the
-            mask that the whole array would get.
+            mask that the whole array would get. Without it, the axes over which `x` varies are
+            taken to split the first dimension whose mask is not shared.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> print(jnp.unique(jaxreg.dropout(jax.random.key(0), jnp.ones(100), 0.75)))
     [0. 4.]
     """
     x = checks.floats("x", x, complex_ok=True)
-    checks.probability("rate", rate)
+    rate = checks.probability("rate", rate)
     shared = checks.axes("broadcast_dims", broadcast_dims, x.ndim)
     return switch(
         key,
@@ -86,7 +88,7 @@ def classic_dropout(
     [0.75 0.75]
     """
     x = checks.floats("x", x, complex_ok=True)
-    checks.probability("rate", rate)
+    rate = checks.probability("rate", rate)
     shared = checks.axes("broadcast_dims", broadcast_dims, x.ndim)
 
     def training(key: Array) -> Array:
@@ -155,24 +157,4 @@ def variational_dropout(
         )
     return dropout(
         key, x, rate, broadcast_dims=time, deterministic=deterministic, axis_name=axis_name
-    )
-
-
-def needs_key(rate: ArrayLike) -> tuple[ArrayLike, ...]:
-    """The knobs for which a `Dropout` layer draws a key: as in Flax, none at rate 1."""
-    return () if checks.is_exactly(rate, 1) else (rate,)
-
-
-def layer_dropout(layer: Any, key: Array | None, x: Any, deterministic: ArrayLike) -> Array:
-    """What a Linen or NNX `Dropout` returns. Like Flax's, it lets anything through when off."""
-    checks.probability("rate", layer.rate)
-    if not checks.boolean("classic", layer.classic) and is_off(layer.rate, deterministic):
-        return x
-    return (classic_dropout if layer.classic else dropout)(
-        key if needs_key(layer.rate) else jax.random.key(0),  # At rate 1 every key drops all.
-        x,
-        layer.rate,
-        broadcast_dims=layer.broadcast_dims,
-        deterministic=deterministic,
-        axis_name=layer.axis_name,
     )

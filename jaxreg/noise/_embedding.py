@@ -3,26 +3,23 @@
 import jax
 import numpy as np
 from jax import Array
-from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks
+from jaxreg._core import bits, checks, sharding
+from jaxreg._core.sharding import AxisName
 from jaxreg.noise._common import gain, kernel, scale_kept, switch
 
 
 @jax.jit
 def _look_up(table: Array, ids: Array) -> Array:
-    by_ids, by_table = jax.typeof(ids).sharding, jax.typeof(table).sharding
-    used = set(jax.tree.leaves(tuple(by_ids.spec)))
-    features = by_table.spec[1] if used.isdisjoint(jax.tree.leaves(by_table.spec[1])) else None
-    sharding = by_ids if any(by_ids.spec) else by_table
-    return table.at[ids].get(
-        mode="fill",
-        wrap_negative_indices=False,
-        out_sharding=sharding.update(spec=PartitionSpec(*by_ids.spec, features))
-        if any(sharding.spec)
-        else None,
-    )
+    def take(table: Array, ids: Array) -> Array:
+        return table.at[ids].get(mode="fill", wrap_negative_indices=False)
+
+    by_ids, features = sharding.spec(ids), sharding.spec(table)[1]
+    if set(sharding.names(by_ids)) & set(sharding.names(features)):
+        features = None
+    rows = sharding.laid_out(ids if any(by_ids) else table, *by_ids, features)
+    return sharding.inferred(take, rows)(table, ids)
 
 
 @kernel()
@@ -40,6 +37,7 @@ def embedding_dropout(
     rate: ArrayLike,
     *,
     deterministic: ArrayLike = False,
+    axis_name: AxisName = None,
 ) -> Array:
     """Looks up `table[ids]`, with each word of the vocabulary dropped everywhere or nowhere.
 
@@ -52,6 +50,8 @@ def embedding_dropout(
         ids: Integers of any shape. One outside the table is an error, or looks up NaN if traced.
         rate: The probability of dropping a word.
         deterministic: Only look up.
+        axis_name: Under `shard_map`, the mesh axes that split the table's features, so that their
+            shards drop the same words. Other shards of the table draw for themselves.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> table, ids = jnp.ones((9, 4)), jnp.array([3, 5, 3])
@@ -65,6 +65,11 @@ def embedding_dropout(
             f"table must be [vocabulary, features], got shape {table.shape}. It goes before ids."
         )
     ids = checks.indices("ids", ids, len(table))
-    checks.probability("rate", rate)
+    rate = checks.probability("rate", rate)
     rows = _look_up(table, ids)
-    return switch(key, rate, deterministic, rows, lambda key: _drop(key, rows, ids, rate))
+
+    def training(key: Array) -> Array:
+        # Shards of the vocabulary use the same ids for different words. Shards of the batch agree.
+        return _drop(bits.own_key(key, table, axis_name), rows, ids, rate)
+
+    return switch(key, rate, deterministic, rows, training)

@@ -21,7 +21,7 @@ def _add(key: Array, x: Array, stddev: Array, *, axis_name: AxisName) -> Array:
 def _multiply(key: Array, x: Array, rate: Array, *, axis_name: AxisName) -> Array:
     rate = dtypes.real(rate, x.dtype)
     # The inner `where` keeps the square root's infinite slope at 0 out of the gradient.
-    stddev = jnp.where(rate > 0, jnp.sqrt(jnp.where(rate > 0, rate * gain(rate, x.dtype), 1)), 0)
+    stddev = jnp.where(rate == 0, 0, jnp.sqrt(jnp.where(rate == 0, 1, rate * gain(rate, x.dtype))))
     noise = bits.normal(bits.words(key, x, (), axis_name)).astype(rate.dtype)
     return scale_kept(rate < 1, x, 1 + stddev * noise)
 
@@ -44,7 +44,7 @@ def gaussian_noise(
     0.5
     """
     x = checks.floats("x", x)
-    checks.number("stddev", stddev, 0)
+    stddev = checks.number("stddev", stddev, 0)
     return switch(
         key, stddev, deterministic, x, lambda key: _add(key, x, stddev, axis_name=axis_name)
     )
@@ -68,7 +68,7 @@ def gaussian_dropout(
     0.5
     """
     x = checks.floats("x", x)
-    checks.probability("rate", rate)
+    rate = checks.probability("rate", rate)
     return switch(
         key, rate, deterministic, x, lambda key: _multiply(key, x, rate, axis_name=axis_name)
     )

@@ -1,7 +1,5 @@
 """Adaptive dropout."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -35,6 +33,7 @@ def _sample(
 ) -> Array:
     rate = jax.nn.sigmoid(-_score(x, logits, alpha, beta))
     y = jnp.where(bits.keep_like(key, x, rate, (), axis_name), x, 0)
+    y = checks.poison(y, ~jnp.isnan(rate))
     if not straight_through:
         return y
     return y + scale_kept(jnp.isfinite(x), lax.stop_gradient(x), lax.stop_gradient(rate) - rate)
@@ -73,8 +72,8 @@ def standout(
     """
     x = checks.floats("x", x)
     logits = checks.broadcastable("logits", checks.floats("logits", logits), x.shape)
-    checks.number("alpha", alpha)
-    checks.number("beta", beta)
+    alpha = checks.number("alpha", alpha)
+    beta = checks.number("beta", beta)
     straight_through = checks.boolean("straight_through", straight_through)
 
     def training(key: Array) -> Array:
@@ -85,22 +84,4 @@ def standout(
     unused = checks.flag("deterministic", deterministic) is False
     return switch(
         key, None, deterministic, x if unused else _expectation(x, logits, alpha, beta), training
-    )
-
-
-def layer_standout(layer: Any, key: Array | None, x: ArrayLike, deterministic: ArrayLike) -> Array:
-    """What a Linen or NNX `Standout` returns."""
-    checks.function("layer", layer.layer, "x")
-    checks.function("activation", layer.activation, "pre_activations")
-    x = checks.array("x", x)
-    pre_activations = layer.layer(x)
-    return standout(
-        key,
-        layer.activation(pre_activations),
-        pre_activations if layer.gate is None else layer.gate(x),
-        alpha=layer.alpha,
-        beta=layer.beta,
-        straight_through=layer.gate is not None,
-        deterministic=deterministic,
-        axis_name=layer.axis_name,
     )

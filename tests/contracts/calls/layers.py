@@ -14,16 +14,17 @@ for name in ("AlphaDropout", "GaussianDropout", "SpatialDropout"):
     layers(name, ELEMENTWISE)
 layers("Dropout", ELEMENTWISE | {"broadcast_dims": (), "classic": False})
 layers("GaussianNoise", ON | {"stddev": 0.3, "axis_name": None})
+layers("NEFTune", ON | {"alpha": 5.0, "axis_name": None})
 layers("VariationalDropout", ELEMENTWISE | {"time_axis": 1})
-layers("DropBlock", ELEMENTWISE | {"block_size": 3})
+layers("DropBlock", ELEMENTWISE | {"block_size": 3, "shared_channels": False})
 layers("DropPath", ELEMENTWISE | {"mode": "sample"})
 layers("Standout", ON | {"activation": jnp.tanh, "alpha": 1.0, "beta": 0.0}, *DENSE)
-layers("DropConnect", ON | {"rate": 0.3, "select": select.weights}, *DENSE)
+layers("DropConnect", ON | {"rate": 0.3, "select": select.weights, "axis_name": None}, *DENSE)
 for name in ("EmbeddingDropout", "TiedEmbedding"):
     layers(name, ON | {"rate": 0.3}, x=LABELS, sizes=[4, 2])
 layers(
     "VariationalRNN",
-    ON | {"input_rate": 0.3, "recurrent_rate": 0.3, "output_rate": 0.3},
+    ON | {"input_rate": 0.3, "recurrent_rate": 0.3, "output_rate": 0.3, "axis_name": None},
     {"cell": nn.SimpleCell(4)},
     {"cell": nnx.SimpleCell(4, 4, rngs=nnx.Rngs(0))},
     x=floats(4, 3, 4),

@@ -196,6 +196,7 @@ ROWS = [
     *plain("AlphaDropout", (0.3470, -12.9582)),
     *plain("SpatialDropout", (1.0949, -3.7013)),
     *plain("VariationalDropout", (-4.8119, -5.0246)),
+    *plain("NEFTune", (0.0, 0.0), knob=5.0, bad_knobs=(-0.5,)),
     *plain("DropBlock", (-1.9908, -7.8151), (3,)),
     *plain("DropPath", (-1.5412, -10.4214), shape=(32, 2, 2, 4)),
     *embedding("EmbeddingDropout", (-0.7353, -2.4258)),

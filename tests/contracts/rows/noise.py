@@ -30,6 +30,10 @@ def skip_branch(key, x, rate, **flag):
     return jnp.concatenate(list(jax.lax.map(one, bits.split(key, 6))), 1)
 
 
+def mixout(key, x, rate, **flag):
+    return jaxreg.mixout(key, x, x * x, rate, **flag)
+
+
 def standout(key, x, alpha, **flag):
     return jaxreg.standout(key, x, x - 0.5, alpha=alpha, **flag)
 
@@ -51,6 +55,8 @@ ROWS = [
     noise("spatial_dropout", jaxreg.spatial_dropout, -1.2627),
     noise("variational_dropout", jaxreg.variational_dropout, -2.7565),
     noise("drop_connect", jaxreg.drop_connect, -4.5077),
+    noise("neftune", jaxreg.neftune, 0.0, knob=5.0, bad_knobs=(-0.5,)),
+    noise("mixout", mixout, 0.0),
     noise("drop_block", drop_block, -10.3566),
     noise("drop_path", jaxreg.drop_path, 4.8607, shape=(32, 2, 2, 4)),
     noise("drop_path[batch]", skip_branch, -10.7459, knob=0.6),

@@ -1,0 +1,164 @@
+"""What the Linen and NNX `mc_dropout` share, in switching on a finished model's dropout."""
+
+import fnmatch
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxreg._core import bits, checks
+from jaxreg.ensemble import monte_carlo
+from jaxreg.noise import dropout
+
+Kind: TypeAlias = Literal["logits", "probabilities", "values"]
+Layers: TypeAlias = str | type | Sequence[str | type]
+"""Globs of layers' paths, such as `"encoder/*"`, or their classes."""
+
+# A cached `jit` inside the model would replay its old trace, or keep ours for later calls.
+_trace = jax.make_user_context()
+_RATES = ("rate", "dropout_rate", "input_rate", "recurrent_rate", "output_rate")
+_KEYS = ("rng", "rngs", "dropout_rng")
+
+
+class Role(NamedTuple):
+    """The flag that a layer must take from its attributes, and whether dropout follows it."""
+
+    flag: str | None
+    followed: bool
+
+
+def _patterns(name: str, value: Any) -> tuple[str | type, ...]:
+    patterns = tuple(value) if isinstance(value, list | tuple) else (value,)
+    for pattern in patterns:
+        checks.instance(name, pattern, str | type, "a glob of layers' paths, a class or a list")
+    return patterns
+
+
+class Sample:
+    """One forward pass, in which layers obey their attributes and not the flags they are passed."""
+
+    def __init__(self, key: Array, layers: Layers | None, after: Layers | None, rate: Any) -> None:
+        self.key, self.rate, self._dropped = key, rate, False
+        self._layers = ("*",) if layers is None else _patterns("layers", layers)
+        self._after = () if after is None else _patterns("after", after)
+        self._unmatched = {*self._after, *(() if layers is None else self._layers)}
+        self._paths: dict[str, None] = {}
+        if rate is not None:
+            checks.probability("rate", rate)
+        elif self._after:
+            raise ValueError(f"after={after!r} adds dropout, and so needs a rate, got None.")
+
+    def _matches(self, patterns: tuple[str | type, ...], path: str, layer: Any) -> bool:
+        found = {
+            p
+            for p in patterns
+            if (fnmatch.fnmatchcase(path, p) if isinstance(p, str) else isinstance(layer, p))
+        }
+        self._unmatched -= found
+        return bool(found)
+
+    def prepare(
+        self, path: Sequence[Any], layer: Any, noisy: Any, norms: Any, assign: Callable
+    ) -> Role:
+        """Sets the attributes of a layer in the model's copy, by `assign(layer, name, value)`."""
+        joined, flag = "/".join(map(str, path)), None
+        self._paths[joined] = None
+        if isinstance(layer, noisy):
+            chosen = self._matches(self._layers, joined, layer)
+            assign(layer, flag := "deterministic", not chosen)
+            for name in _RATES if chosen and self.rate is not None else ():
+                if hasattr(layer, name):
+                    assign(layer, name, self.rate)
+        elif isinstance(layer, norms):
+            assign(layer, flag := "use_running_average", True)
+        return Role(flag, self._matches(self._after, joined, layer))
+
+    def call(
+        self,
+        layer: Any,
+        role: Role,
+        new_key: Callable[[], Array],
+        signature_of: Callable,
+        method: Callable,
+        args: tuple,
+        kwargs: dict,
+    ) -> Any:
+        """Calls one layer's `method`, whose parameters are named as in `signature_of`."""
+        if role.flag == "deterministic" and not layer.deterministic:
+            rates = [getattr(layer, name) for name in (*_RATES, "stddev") if hasattr(layer, name)]
+            self._dropped |= not (rates and all(checks.is_exactly(rate, 0) for rate in rates))
+
+        def replace(name: str, value: Any) -> Any:
+            # A key that the model passes on from its caller would be the same in every sample.
+            if role.flag and name in _KEYS and isinstance(value, Array):
+                return jax.random.fold_in(checks.key(value), bits.words_at(self.key, jnp.uint32(0)))
+            return None if name == role.flag else value
+
+        names = [*inspect.signature(signature_of).parameters, *[""] * len(args)]
+        output = method(
+            *map(replace, names, args), **{name: replace(name, arg) for name, arg in kwargs.items()}
+        )
+        if not role.followed:
+            return output
+        checks.instance(f"after: the output of {type(layer).__name__}", output, Array, "one array")
+        self._dropped |= not checks.is_exactly(self.rate, 0)
+        return dropout(new_key(), output, self.rate)
+
+    def run(self, forward: Callable[[], Any]) -> Any:
+        """Traces the model afresh, and checks that something was dropped."""
+        with _trace(object()):
+            output = forward()
+        if self._unmatched:
+            raise ValueError(
+                f"{self._unmatched.pop()!r} matches nothing. `layers` chooses among the dropout "
+                f"layers, and `after` among all. Their paths are {checks.show([*self._paths])}."
+            )
+        if not self._dropped:
+            raise ValueError(
+                "model ran no dropout layer with a rate above 0, so every sample would be the "
+                "same. If its dropout sits under `if train:`, pass train=True: normalization "
+                "layers will still use their running statistics. If it has none, add some with "
+                "`after` and `rate`."
+            )
+        return output
+
+
+def draw(key: Array, forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
+    """`monte_carlo` of `forward(sample, *inputs)`, compiled once for what is not an array."""
+    options["num_samples"] = checks.integer("num_samples", options["num_samples"])
+    if options["chunk_size"] is not None:
+        options["chunk_size"] = checks.integer("chunk_size", options["chunk_size"])
+    if options["rate"] is not None:
+        rate = checks.probability("rate", options["rate"])
+        options["rate"] = rate if checks.is_traced(rate) else float(rate)
+    leaves, structure = jax.tree.flatten((inputs, options))
+    arrays = [leaf if _is_array(leaf) else None for leaf in leaves]
+    fixed = forward, structure, tuple(None if _is_array(x) else (type(x), x) for x in leaves)
+    try:
+        hash(fixed)
+    except TypeError:  # What cannot be hashed may change in place, and so cannot be remembered.
+        return jax.jit(functools.partial(_draw, fixed))(checks.key(key), arrays)
+    return _compiled(fixed, checks.key(key), arrays)
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, Array) or (
+        isinstance(leaf, np.ndarray) and leaf.dtype.kind not in "OSU"
+    )
+
+
+def _draw(fixed: tuple, key: Array, arrays: list[Array | None]) -> Any:
+    forward, structure, others = fixed
+    leaves = [x if other is None else other[1] for x, other in zip(arrays, others, strict=True)]
+    inputs, options = structure.unflatten(leaves)
+    choice = [options.pop(name) for name in ("layers", "after", "rate")]
+    # With `jit`, the model is traced once, though its size is found before it is batched.
+    return monte_carlo(key, jax.jit(lambda key: forward(Sample(key, *choice), *inputs)), **options)
+
+
+_compiled = jax.jit(_draw, static_argnums=0)
