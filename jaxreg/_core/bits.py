@@ -89,8 +89,7 @@ def words_of(key: Array, shape: Sequence[int], positions: Sequence[Array | None]
     An axis whose positions are None shares its words, and does not count.
     """
     # The row-major index of trailing axes while it fits in a word, then that of the others.
-    counters: list[Any] = [np.uint32(0), np.uint32(0)]
-    strides, part = [1, 1], 0
+    terms, strides, part = ([], []), [1, 1], 0
     for size, position in reversed([*zip(shape, positions, strict=True)]):
         if position is None:
             continue
@@ -102,9 +101,11 @@ def words_of(key: Array, shape: Sequence[int], positions: Sequence[Array | None]
                     f"x has shape {tuple(shape)}, but each axis must be shorter than 2**32 and the "
                     "whole smaller than 2**48. Reshape or split it."
                 )
-        counters[part] = counters[part] + position * _word(strides[part])
+        terms[part].append(position * _word(strides[part]))
         strides[part] *= size
-    return words_at(key, jnp.asarray(counters[0]), counters[1])
+    # Leading axes are summed first, so that no partial sum is nearly as large as the array.
+    index, block = (sum(reversed(part), jnp.uint32(0)) for part in terms)
+    return words_at(key, index, block)
 
 
 def _word(size: Any) -> Any:

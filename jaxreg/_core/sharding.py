@@ -87,5 +87,6 @@ def unnamed(key: Array, x: Any, axis_name: AxisName = None) -> tuple[Hashable, .
 
     `x` varies over them, the key does not, and `axis_name` does not name them.
     """
+    axis_size(axis_name)
     known = (*varying(key), *names(axis_name))
     return tuple(axis for axis in varying(x) if axis not in known)

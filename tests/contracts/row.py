@@ -25,6 +25,9 @@ class Row:
         collectives: The most collectives that the sharded program may hold, or None for any.
         widens: True if the output is a sum or statistic, which is at least float32.
         state: Builds a state that the name defines, for the checkpoint contract.
+        surrogate: True if the derivative is by design not that of the output, as with a
+            straight-through estimate, or if the output is computed in float32 whatever the input.
+        narrow: The arithmetic, by primitive, that it may do in bfloat16.
         exempt: Contract numbers that do not apply, each with the reason.
     """
 
@@ -40,6 +43,8 @@ class Row:
     collectives: int | None = 0
     widens: bool = False
     state: Callable | None = None
+    surrogate: bool = False
+    narrow: tuple[str, ...] = ()
     exempt: dict[int, str] = dataclasses.field(default_factory=dict)
 
     def input(self, dtype=np.float32):

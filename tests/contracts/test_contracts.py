@@ -20,7 +20,7 @@ from jax.sharding import PartitionSpec as P
 import jaxreg
 from tests.contracts import rows
 from tests.contracts.row import fingerprint
-from tests.programs import collectives, wide_integers
+from tests.programs import collectives, narrow_arithmetic, wide_integers
 
 ROWS = [
     row
@@ -91,30 +91,40 @@ def test_1_same_result_under_transformations(row):
 
 
 @contract(1)
-def test_1_derivatives_agree_in_both_modes(row):
-    f, x = main_output(row), row.input()
-    direction = jnp.asarray(np.cos(np.arange(x.size, dtype=np.float32)).reshape(x.shape))
+def test_1_derivatives_match_finite_differences(row):
+    f, x, step = main_output(row), row.input(np.float64), 1e-7
+    direction = np.cos(np.arange(x.size)).reshape(x.shape)
 
     @jax.jit
-    def derivatives(key, x):
+    def derivatives(key, x, direction):
         def loss(x):
             return jnp.sin(3 * f(key, x)).sum()
 
-        gradient, curvature = jax.jvp(jax.grad(jax.checkpoint(loss)), (x,), (direction,))
-        return jax.jvp(loss, (x,), (direction,))[1], jnp.vdot(gradient, direction), curvature
+        both = jax.value_and_grad(jax.checkpoint(loss))
+        return jax.jvp(both, (x,), (direction,))
 
-    forward, reverse, curvature = derivatives(jax.random.key(0), x)
-    assert_close(forward, reverse, 2e-3)
+    with jax.enable_x64():
+        below, here, above = (
+            jax.device_get(derivatives(jax.random.key(0), x + shift * direction, direction))
+            for shift in (-step, 0, step)
+        )
+    (_, gradient), (forward, curvature) = here
+    assert_close(forward, np.vdot(gradient, direction), 1e-5)
     assert np.isfinite(curvature).all()
+    if not row.surrogate:
+        slopes = jax.tree.map(lambda a, b: (a - b) / (2 * step), above[0], below[0])
+        assert_close((forward, curvature), slopes, 1e-4)
 
 
 @contract(2, lambda row: row.knob is not None or row.flag)
-def test_2_knobs_and_flags_may_be_traced(row):
+def test_2_knobs_and_flags_may_be_traced_and_bad_ones_give_nan(row):
     key, x = jax.random.key(0), row.input()
     flags = [{row.flag: False}, {row.flag: True}] if row.flag else [{}]
     traced = jax.jit(lambda knob, flag: row.call(key, x, knob, **flag))
     expected = jax.jit(lambda x: [row.call(key, x, row.knob, **flag) for flag in flags])(x)
     assert_close([traced(row.knob, flag) for flag in flags], expected)
+    for knob in (*row.bad_knobs, np.nan) if row.knob is not None else ():
+        assert np.isnan(jax.tree.leaves(traced(float(knob), flags[0]))[0]).any(), knob
     if row.knob is not None:
         sweep = jax.jit(jax.vmap(lambda knob: row.call(key, x, knob, **flags[0])))
         swept = sweep(np.float32([row.knob, row.knob / 2]))
@@ -128,13 +138,6 @@ def test_2_known_knobs_are_validated(row):
         for kind in (float, np.float32):
             with pytest.raises(ValueError, match=r"must be .*got"):
                 row.call(jax.random.key(0), row.input(), kind(knob))
-
-
-@contract(2, lambda row: row.knob is not None)
-def test_2_a_traced_knob_that_would_be_refused_gives_nan(row):
-    traced = jax.jit(lambda knob: row.call(jax.random.key(0), row.input(), knob))
-    for knob in (*row.bad_knobs, float("nan")):
-        assert np.isnan(jax.tree.leaves(traced(np.float32(knob)))[0]).any(), knob
 
 
 @contract(3)
@@ -158,9 +161,17 @@ def test_3_dtypes_under_strict_promotion(row):
 
 @contract(3)
 def test_3_narrow_floats_are_computed_wide(row):
-    x = row.input(jnp.bfloat16)
-    f = jitted(row)
-    assert_close(f(jax.random.key(0), x), f(jax.random.key(0), x.astype(np.float32)), 2e-2)
+    """XLA's CPU back end widens on its own, so that no result here could show a narrow sum."""
+    jaxpr = jax.make_jaxpr(main_output(row))(jax.random.key(0), row.input(jnp.bfloat16))
+    assert {name for name, _ in narrow_arithmetic(jaxpr.jaxpr)} <= set(row.narrow), [
+        *narrow_arithmetic(jaxpr.jaxpr)
+    ]
+
+
+@contract(3)
+def test_3_narrow_floats_give_the_same_result(row):
+    f, key, x = jitted(row), jax.random.key(0), row.input(jnp.bfloat16)
+    assert_close(f(key, x), f(key, x.astype(np.float32)), 2e-2)
 
 
 @contract(4, is_random)

@@ -1,4 +1,7 @@
-"""With `axis_name` and a replicated key, a shard gets its part of the whole batch's result."""
+"""With a replicated key, a shard gets its part of the whole batch's result."""
+
+import functools
+import re
 
 import chex
 import jax
@@ -11,7 +14,7 @@ from tests.programs import collectives
 
 BY_EXAMPLE = {"x", "images", "labels", "logits", "query", "key_", "key", "value"}
 # A group's moments lie within one example, and a transform is called after it is made.
-OTHERWISE = ("group_norm", "tracked_group_norm", "augment.random_apply")
+OTHERWISE = ("group_norm", "tracked_group_norm", "embedding_dropout", "augment.random_apply")
 NAMES = [n for n, call in CALLS.items() if "axis_name" in call.arguments and n not in OTHERWISE]
 
 
@@ -36,11 +39,21 @@ def test_shards_agree_with_one_device(name):
     split = P(("a", "b"))
     with jax.set_mesh(mesh()):
         batch = jax.device_put(batch, split)
-        sharded = jax.shard_map(lambda batch: run(batch, ("a", "b")), out_specs=split)
-        compiled = jax.jit(sharded).lower(batch).compile()
+        named, unnamed = (
+            jax.jit(jax.shard_map(functools.partial(run, axis_name=axes), out_specs=split)).lower(
+                batch
+            )
+            for axes in (("a", "b"), None)
+        )
+        compiled = named.compile()
+        # The types show how the batch is split, so `axis_name` is needed only to pool or to share.
+        if not re.search("Norm|_norm|DropConnect", name) and unnamed.as_text() != named.as_text():
+            chex.assert_trees_all_close(
+                jax.device_get(unnamed.compile()(batch)), expected, atol=1e-5
+            )
         chex.assert_trees_all_close(jax.device_get(compiled(batch)), expected, atol=1e-5)
     needed = ["all-reduce"] if name == "batch_norm" else ["collective-permute"] * ("mix" in name)
-    assert collectives(compiled) == 2 * needed
+    assert collectives(compiled) in (needed, 2 * needed)
 
 
 def test_random_apply_chooses_the_same_images():

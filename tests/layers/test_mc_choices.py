@@ -82,7 +82,7 @@ def test_layers_are_chosen_and_given_a_rate(api):
     sample = sampler(api)
     assert_kept(sample(layers="second/*"), 0.8)
     assert_kept(sample(layers=["first/drop"], rate=0.75), 0.25)
-    assert_kept(sample(layers=(), after=[nn.Dense, nnx.Linear], rate=0.4), 0.6**2)
+    assert_kept(sample(layers=(), after=nnx.Linear if api == "nnx" else nn.Dense, rate=0.4), 0.6**2)
 
 
 @APIS

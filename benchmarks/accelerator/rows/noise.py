@@ -37,14 +37,14 @@ def alpha_dropout(key, x):
     return (dropped - RATE * saturation) * ((1 - RATE) * (1 + RATE * saturation**2)) ** -0.5
 
 
-def drop_block(key, x):
+def drop_block(key, x, rate=RATE):
     batch, height, width, channels = x.shape
     places = (batch, height - BLOCK + 1, width - BLOCK + 1, channels)
     seeds = jax.random.bernoulli(
-        key, RATE * height * width / (BLOCK**2 * places[1] * places[2]), places
+        key, rate * height * width / (BLOCK**2 * places[1] * places[2]), places
     )
     dropped = nn.max_pool(seeds.astype(x.dtype), (BLOCK, BLOCK), padding=[(BLOCK - 1,) * 2] * 2)
-    return jnp.where(dropped > 0, 0, x / (1 - RATE))
+    return jnp.where(dropped > 0, 0, x / (1 - rate)).astype(x.dtype)
 
 
 def standout(key, x, logits):
@@ -62,6 +62,29 @@ def drop_connect(key, params):
         layer | {"kernel": flax_dropout()(key, layer["kernel"])}
         for key, layer in zip(keys, params, strict=True)
     ]
+
+
+def neftune(key, x):
+    return x + jax.random.uniform(key, x.shape, x.dtype, -1, 1) * (RATE / x[0].size ** 0.5)
+
+
+def mixout(key, params, reference):
+    changes = drop_connect(key, jax.tree.map(jnp.subtract, params, reference))
+    return [
+        layer | {"kernel": start["kernel"] + change["kernel"]}
+        for layer, start, change in zip(params, reference, changes, strict=True)
+    ]
+
+
+def sampled(key, x):
+    samples = jax.vmap(flax_dropout(), (0, None))(jax.random.split(key, 16), x).astype(jnp.float32)
+    return samples.mean(0), samples.var(0)
+
+
+def summary(logits):
+    p = jax.nn.softmax(logits.astype(jnp.float32))
+    total, each = (jax.scipy.special.entr(q).sum(-1) for q in (p.mean(0), p))
+    return p.mean(0), p.var(0), total, total - each.mean(0)
 
 
 def dense_layers():
@@ -98,7 +121,36 @@ ROWS = [
     noise("gaussian_dropout", gaussian_dropout),
     noise("gaussian_noise", gaussian_noise),
     noise("alpha_dropout", alpha_dropout),
+    noise("neftune", neftune),
     noise("drop_block", drop_block, MAPS, budget=Budget(kernels=12)),
+    Row(
+        "drop_block[traced rate]",
+        jaxreg.drop_block,
+        drop_block,
+        lambda: (key(), normal(MAPS), jnp.float32(RATE)),
+        budget=Budget(kernels=12),
+    ),
+    Row(
+        "mixout",
+        functools.partial(jaxreg.mixout, rate=RATE),
+        mixout,
+        lambda: (key(), dense_layers(), dense_layers()),
+        wrt=(1,),
+    ),
+    Row(
+        "ensemble.monte_carlo",
+        lambda key, x: jaxreg.ensemble.monte_carlo(
+            key, lambda key: jaxreg.dropout(key, x, RATE), 16, summarize="values"
+        )[:2],
+        sampled,
+        lambda: (key(), normal((4096, 1000))),
+    ),
+    Row(
+        "ensemble.uncertainty",
+        lambda logits: tuple(jaxreg.ensemble.uncertainty(logits, "logits")),
+        summary,
+        lambda: (normal((16, 4096, 1000)),),
+    ),
     Row(
         "standout",
         jaxreg.standout,

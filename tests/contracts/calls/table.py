@@ -86,7 +86,10 @@ def layers(name, options, linen_only=None, nnx_only=None, x=MAPS, sizes=(), nnx_
     """A layer as a function of its input and options, in each API. Flax checks its own sizes."""
 
     def in_linen(x, **options):
-        return getattr(L, name)(*sizes, **options).init_with_output(KEY, x)[0]
+        layer = getattr(L, name)(*sizes, **options)
+        y, variables = layer.init_with_output(KEY, x)
+        # This one drops nothing while it is initialized.
+        return layer.apply(variables, x, rng=KEY) if name == "DropConnect" else y
 
     def in_nnx(x, **options):
         # A layer inside is copied, so that no state outlives a trace.

@@ -120,7 +120,9 @@ def linen_rnn(key, x, rate, **flag):
 
 
 def nnx_rnn(key, x, rate, **flag):
-    cell = nnx.SimpleCell(4, 4, recurrent_kernel_init=wave, rngs=nnx.Rngs(0), **inits(x))
+    cell = nnx.SimpleCell(
+        4, 4, recurrent_kernel_init=wave, dtype=x.dtype, rngs=nnx.Rngs(0), **inits(x)
+    )
     return N.VariationalRNN(cell, input_rate=rate, recurrent_rate=rate)(
         x, initial_carry=x[:, 0], rngs=key, **flag
     )
@@ -188,6 +190,7 @@ def dense(x):
 BY_ROWS = {"spec": ("a",)}
 # Few elements, as a logit that the inner layer rounds to bfloat16 can flip its mask.
 STANDOUT = {"shape": (4, 2, 2, 4), "knob": 4.0, "bad_knobs": (np.inf,), **BY_ROWS}
+STANDOUT |= {"narrow": ("tanh",)}  # The activation is the user's.
 RNN = {"shape": (4, 3, 4), "exempt": {3: "Flax's cells need rank promotion"}, **BY_ROWS}
 ROWS = [
     *plain("Dropout", (-1.2237, -7.3410)),
@@ -196,7 +199,7 @@ ROWS = [
     *plain("AlphaDropout", (0.3470, -12.9582)),
     *plain("SpatialDropout", (1.0949, -3.7013)),
     *plain("VariationalDropout", (-4.8119, -5.0246)),
-    *plain("NEFTune", (0.0, 0.0), knob=5.0, bad_knobs=(-0.5,)),
+    *plain("NEFTune", (-4.5982, 22.5877), knob=5.0, bad_knobs=(-0.5,)),
     *plain("DropBlock", (-1.9908, -7.8151), (3,)),
     *plain("DropPath", (-1.5412, -10.4214), shape=(32, 2, 2, 4)),
     *embedding("EmbeddingDropout", (-0.7353, -2.4258)),
