@@ -5,6 +5,8 @@ python run.py test [PYTEST ARGUMENTS]   run the tests and the doctests
 python run.py lint                      run ruff and pyright
 python run.py docs                      build the manual into site/
 python run.py benchmarks [SUITE ...]    time jaxreg and its peers, and rewrite docs/speed/
+python run.py budgets [TOPIC ...]       compile for an H100, with no GPU, and check the budgets
+python run.py accelerator BACKEND       test and time on a real card: cuda13, cuda12 or tpu
 """
 
 import os
@@ -27,7 +29,10 @@ JOBS = {
     ),
     "docs": ("docs", [["-m", "mkdocs", "build", "--strict"]]),
     "benchmarks": ("benchmarks", [["-m", "benchmarks"]]),
+    "budgets": ("budgets", [["-m", "benchmarks.accelerator"]]),
+    "accelerator": ("test", [["-m", "benchmarks.accelerator.timing"]]),
 }
+BACKENDS = ("cuda13", "cuda12", "tpu", "cpu")
 
 
 def main(job="", *arguments):
@@ -36,14 +41,24 @@ def main(job="", *arguments):
     if job not in JOBS:
         sys.exit(__doc__)
     extra, commands = JOBS[job]
-    home = ROOT / ".venv" / f"py{sys.version_info.major}.{sys.version_info.minor}"
+    name, packages = f"py{sys.version_info.major}.{sys.version_info.minor}", []
+    # JAX loads every plugin that it finds, so a job that needs one has an environment to itself.
+    if job == "budgets":
+        name += "-budgets"
+    elif job == "accelerator":
+        if not arguments or arguments[0] not in BACKENDS:
+            sys.exit(f"Name the back end first, one of {', '.join(BACKENDS)}.")
+        backend, *arguments = arguments
+        name, packages = f"{name}-{backend}", [f"jax[{backend}]"]
+    home = ROOT / ".venv" / name
     python = home / ("Scripts" if os.name == "nt" else "bin") / "python"
     installed, project = home / f"installed-{extra}", (ROOT / "pyproject.toml").read_bytes()
     if not home.exists():
         venv.create(home, with_pip=True)
     if not installed.exists() or installed.read_bytes() != project:
         print(f"Installing jaxreg[{extra}] in {home} ...", flush=True)
-        subprocess.check_call([python, "-m", "pip", "install", "-q", "-e", f"{ROOT}[{extra}]"])
+        packages += ["-e", f"{ROOT}[{extra}]"]
+        subprocess.check_call([python, "-m", "pip", "install", "-q", *packages])
         installed.write_bytes(project)
     # Pyright finds the packages through the first Python on the path.
     environment = os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}

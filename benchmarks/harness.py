@@ -32,8 +32,11 @@ class Entry:
         return self.call()
 
     def call(self):
-        """Runs once. The leading results replace donated arguments, as in a training loop."""
-        result = jax.block_until_ready(self.function(*self.arguments))
+        return jax.block_until_ready(self.launch())
+
+    def launch(self):
+        """Starts a run. The leading results replace donated arguments, as in a training loop."""
+        result = self.function(*self.arguments)
         if self.donate:
             for index, fresh in zip(self.donate, result, strict=False):
                 self.arguments[index] = fresh
