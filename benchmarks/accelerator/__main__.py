@@ -13,9 +13,9 @@ def judge(case, explain):
     """Prints a line of the table. Returns its figures, and the limits that it passes."""
     if case.peer is None and case.budget.floors is None:
         raise ValueError("a row with no peer needs a budget in `floors`.")
-    costs = {"": h100.measure(case.ours, case.row.trips)}
+    costs = {"": h100.measure(case.ours, case.row.trips, case.row.cublas)}
     if case.peer:
-        costs["peer "] = h100.measure(case.peer, case.row.trips)
+        costs["peer "] = h100.measure(case.peer, case.row.trips, case.row.cublas)
     ours = costs[""]
     overruns = case.budget.overruns(ours, costs.get("peer "))
 

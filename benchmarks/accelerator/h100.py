@@ -72,9 +72,10 @@ def devices(count=1):
     ).devices
 
 
-def measure(program, trips=None):
-    """The `Cost` of a `Program`. `trips` is the length of loops that the compiler cannot count."""
-    compiled = program.lower(devices(math.prod(program.mesh.values()))).compile()
+def measure(program, trips=None, cublas=False):
+    """The `Cost` of a `Program`. `Row` explains the options."""
+    lowered = program.lower(devices(math.prod(program.mesh.values())))
+    compiled = lowered.compile({"xla_gpu_enable_triton_gemm": False} if cublas else None)
     launched = counter.kernels(compiled.as_text(), trips)
     memory = compiled.memory_analysis()
     return Cost(
@@ -87,6 +88,6 @@ def measure(program, trips=None):
     )
 
 
-def cost(function, *arguments, trips=None):
+def cost(function, *arguments, **options):
     """The `Cost` of a function on one card. The arguments are arrays or `jax.ShapeDtypeStruct`s."""
-    return measure(Program(function, lambda: arguments), trips)
+    return measure(Program(function, lambda: arguments), **options)

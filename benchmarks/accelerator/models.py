@@ -38,8 +38,8 @@ class DeiTSmall(nn.Module):
     def __call__(self, images):
         width, start = 384, nn.initializers.normal(0.02)
         x = Conv(width, (16, 16), 16)(images).reshape(len(images), -1, width)
-        token = self.param("cls_token", start, (1, 1, width)).astype(x.dtype)
-        x = jnp.concatenate([token.repeat(len(x), 0), x], 1)
+        token = self.param("cls_token", start, (1, 1, width))
+        x = jnp.concatenate([token.astype(x.dtype).repeat(len(x), 0), x], 1)
         x += self.param("pos_embed", start, (1, *x.shape[1:])).astype(x.dtype)
         for rate in np.linspace(0, 0.1, 12).tolist():
             drop = self.drop_path(rate, deterministic=False)

@@ -128,6 +128,8 @@ class Row:
         peer_arguments: The peer's arguments, if they differ.
         covers: More public names that the row exercises.
         trips: The usual length of loops that the compiler cannot count, such as rejection sampling.
+        cublas: Counts both sides with cuBLAS's products. With no card to tune on, XLA finds no
+            tile sizes for some products of its own, and fails.
         mesh: The size of each Auto mesh axis, such as `{"data": 8}`. Costs are for one device.
         specs: With a mesh, a `PartitionSpec` or a tree of them for each argument.
         donate: The positions of the arguments that the leading results replace, as in a training
@@ -145,6 +147,7 @@ class Row:
     peer_arguments: Callable | None = None
     covers: tuple[str, ...] = ()
     trips: int | None = None
+    cublas: bool = False
     mesh: dict[str, int] = dataclasses.field(default_factory=dict)
     specs: tuple | None = None
     donate: tuple[int, ...] = ()

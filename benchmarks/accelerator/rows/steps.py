@@ -99,7 +99,7 @@ def kernels(params):
     return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
 
 
-def step(name, ours, peer):
+def step(name, ours, peer, **options):
     return Row(
         name,
         ours.step,
@@ -108,7 +108,7 @@ def step(name, ours, peer):
         peer_arguments=peer.arguments,
         against="Flax and optax",
         donate=(0,),
-        trips=2,  # Beta draws are made by rejection.
+        **options,
     )
 
 
@@ -147,5 +147,7 @@ ROWS = [
             optax.adamw(1e-3, weight_decay=0.05, mask=kernels),
             side=256,
         ),
+        trips=2,  # Beta draws are made by rejection.
+        cublas=True,
     ),
 ]
