@@ -2,6 +2,7 @@
 
 import csv
 import sys
+import types
 
 import jax
 import jax.numpy as jnp
@@ -87,6 +88,11 @@ def test_every_kind_of_instruction_counts(entry, expected):
     assert totals(program(entry, small="%y = s32[] copy(%i)", big=COPY)) == expected
 
 
+def test_collectives_are_told_from_other_kernels():
+    kernels = counter.kernels(program(f"%a = f32[10] all-reduce-start(%row); {COPY}"))
+    assert [kernel.is_collective for kernel in kernels] == [True, False]
+
+
 def test_a_loop_of_unknown_length_needs_its_trips():
     text = program("%y = () while(%x), condition=%a, body=%b", a="%y = s32[] copy(%i)", b=COPY)
     with pytest.raises(ValueError, match="trips"):
@@ -131,6 +137,14 @@ def test_public_functions_are_found_under_their_shortest_names():
     found = rows.public_functions()
     assert {"dropout", "augment.rotate", "optim.max_norm"} <= found
     assert not {"noise.dropout", "BatchStats", "select.mask"} & found
+
+
+def test_a_function_needs_a_row_or_a_reason(monkeypatch):
+    topic = types.SimpleNamespace(
+        ROWS=[Row("dropout[wide]", abs, abs, tuple, covers=("l1",))], WITHOUT_ROWS={"l2": "why"}
+    )
+    monkeypatch.setattr(rows, "_module", lambda _: topic)
+    assert rows.public_functions() - set(rows.missing()) == {"dropout", "l1", "l2"}
 
 
 def test_timing_records_the_card_and_each_line(tmp_path, monkeypatch):

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.shard_alike import shard_alike
 
 # Keys, scalars and per-channel sums differ between two programs that move the same arrays. A
 # comparison with the peer forgives this share of the floor.
@@ -54,6 +53,10 @@ class Budget(NamedTuple):
         ]
 
 
+def _floats(tree):
+    return [leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)]
+
+
 @dataclasses.dataclass(frozen=True)
 class Program:
     """A function with a recipe for its arguments. `Row` explains the fields."""
@@ -63,49 +66,44 @@ class Program:
     mesh: dict[str, int] = dataclasses.field(default_factory=dict)
     specs: tuple | None = None
     donate: tuple[int, ...] = ()
+    forward: "Program | None" = None  # Of which this is the gradient.
 
     def with_gradient(self, wrt):
         """Also pulls a cotangent, a new last argument, back to the arguments at `wrt`."""
-
-        def floats(tree):
-            return [
-                leaf for leaf in jax.tree.leaves(tree) if jnp.issubdtype(leaf.dtype, jnp.inexact)
-            ]
 
         def function(*arguments):
             *arguments, cotangents = arguments
 
             def forward(chosen):
                 result = self.function(*(chosen.get(i, a) for i, a in enumerate(arguments)))
-                return floats(result), result
+                return _floats(result), result
 
             _, pull, result = jax.vjp(forward, {i: arguments[i] for i in wrt}, has_aux=True)
-            if self.mesh:
-                cotangents, _ = shard_alike(cotangents, floats(result))
             return result, pull(cotangents)
 
         def arguments():
             given = self.arguments()
-            results = floats(jax.eval_shape(self.function, *given))
+            results = _floats(jax.eval_shape(self.function, *given))
             return *given, [normal(result.shape, result.dtype, seed=7) for result in results]
 
-        specs = self.specs and (*self.specs, None)
-        return Program(function, arguments, self.mesh, specs)
+        specs = self.specs and (*self.specs, jax.P())
+        return Program(function, arguments, self.mesh, specs, forward=self)
 
     def lower(self, devices):
         sizes = tuple(self.mesh.values())
         mesh = jax.sharding.Mesh(np.reshape(devices[: math.prod(sizes)], sizes), tuple(self.mesh))
 
         def placed(spec, tree):
-            sharding = None if spec is None else jax.NamedSharding(mesh, spec)
+            sharding = jax.NamedSharding(mesh, spec)
             return jax.tree.map(
                 lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), tree
             )
 
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
             shapes = tuple(jax.eval_shape(self.arguments))
-            specs = self.specs or jax.P()
-            shapes = jax.tree.map(placed, specs, shapes, is_leaf=lambda spec: spec is None)
+            shapes = jax.tree.map(placed, self.specs or jax.P(), shapes)
+            if self.forward and self.mesh:  # A cotangent arrives laid out as its result is.
+                shapes = *shapes[:-1], _floats(self.forward.lower(devices).compile().out_info)
             return jax.jit(self.function, donate_argnums=self.donate).trace(*shapes).lower()
 
 

@@ -1,6 +1,7 @@
 """Runs the contracts on this machine's accelerator, and then times each row beside its peer."""
 
 import concurrent.futures
+import contextlib
 import functools
 import importlib.util
 import math
@@ -45,12 +46,14 @@ class Queued(Entry):
 def run_contracts(seconds, workers):
     """Returns a verdict. This precedes our own use of JAX, as a TPU serves one process."""
     command = [sys.executable, "-m", "pytest", "-q", "tests/contracts/test_contracts.py"]
-    # Pytest ends its run cleanly at an interrupt, with a count of what has passed.
     with subprocess.Popen([*command, f"-n={workers}"], cwd=ROOT) as tests:
         try:
             return "failed" if tests.wait(seconds) else "passed"
         except subprocess.TimeoutExpired:
-            tests.send_signal(signal.SIGINT)
+            tests.send_signal(signal.SIGINT)  # Pytest then reports what it has run.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                tests.wait(15)
+            tests.kill()
             return "unfinished"
 
 
@@ -141,7 +144,7 @@ def main():
         )
     timed = sum("ms" in line for line in lines)
     print(f"Contracts: {contracts}. Timed {timed} of {len(lines)} lines, and wrote {path}.")
-    if contracts == "failed":
+    if contracts in ("failed", "unfinished"):
         sys.exit(1)
 
 
