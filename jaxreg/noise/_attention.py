@@ -1,122 +1,132 @@
 """Dot-product attention with dropout on its weights."""
 
+import dataclasses
 import functools
+import numbers
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, dtypes
-from jaxreg._core.sharding import AxisName, axis_size
-from jaxreg.noise._common import gain, is_off
+from jaxreg._core import bits, checks, dtypes, sharding
+from jaxreg._core.sharding import AxisName
+from jaxreg.noise._attention_tiles import attend
+from jaxreg.noise._attention_weights import Block, Form, Pairs
+from jaxreg.noise._common import gain
 
 
-def _check(query: Array, key: Array, value: Array) -> None:
+def _logits_shape(query: Array, key_: Array, value: Array) -> tuple[int, ...]:
     if (
-        query.ndim < 3
-        or key.shape[:-1] != value.shape[:-1]
-        or (key.ndim, key.shape[:-3], key.shape[-1])
-        != (query.ndim, query.shape[:-3], query.shape[-1])
-        or query.shape[-2] % key.shape[-2]
+        not 3 <= query.ndim == key_.ndim == value.ndim
+        or (key_.shape[:-3], key_.shape[-1]) != (query.shape[:-3], query.shape[-1])
+        or key_.shape[:-2] != value.shape[:-2]
+        or any(x.shape[-2] == 0 or query.shape[-2] % x.shape[-2] != 0 for x in (key_, value))
+        or query.shape[-1] == 0
     ):
         raise ValueError(
-            f"query, key_ and value have shapes {query.shape}, {key.shape} and {value.shape}. Each "
-            "must be [*batch, length, heads, depth], with one batch, one depth for query and key_, "
-            "one length for key_ and value, and a number of key heads that divides the query's."
+            f"query, key_ and value have shapes {query.shape}, {key_.shape} and {value.shape}. "
+            "Each must be [*batch, length, heads, depth], with one batch, one depth for query and "
+            "key_, one length for key_ and value, and numbers of heads that divide the query's."
         )
+    return (*query.shape[:-3], query.shape[-2], query.shape[-3], key_.shape[-3])
 
 
-def _repeat_heads(x: Array, heads: int) -> Array:
-    if x.shape[-2] == heads:
-        return x
-    copies = jnp.stack([x] * (heads // x.shape[-2]), -2)
-    return copies.reshape(*x.shape[:-2], heads, x.shape[-1])
+def _window(window: Any, is_causal: bool) -> tuple[int | None, int | None]:
+    sides = window if isinstance(window, tuple | list) and len(window) == 2 else (window, window)
+    before, after = (n if n is None else min(checks.integer("window", n, 0), 2**30) for n in sides)
+    return before, 0 if is_causal else after
 
 
-def _attend(
-    key: Array | None,
-    query: Array,
-    key_: Array,
-    value: Array,
-    rate: Array,
-    bias: Array | None,
-    mask: Array | None,
-    *,
-    is_causal: bool,
-    broadcast_dropout: bool,
-    axis_name: AxisName,
-    precision: Any,
-    with_weights: bool,
-    einsums: tuple[Callable[..., Array], ...] = (),
-) -> tuple[Array, Array | None]:
-    dtype, wide = query.dtype, dtypes.wide(query.dtype)
-    score, mix = (
-        einsums
-        or [functools.partial(jnp.einsum, precision=precision, preferred_element_type=wide)] * 2
+def _integers(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    result = checks.broadcastable(name, value, shape)
+    if not any(jnp.issubdtype(result.dtype, kind) for kind in (jnp.integer, jnp.bool)):
+        raise TypeError(
+            f"{name} must hold integers, got {checks.show(value)}. Convert it with "
+            f"{name}.astype(int)."
+        )
+    return result
+
+
+def _segments(ids: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    pair = ids if isinstance(ids, tuple) and len(ids) == 2 and np.ndim(ids[0]) else (ids, ids)
+    query, key_ = (
+        _integers("segment_ids", x, (*shape[:-3], length))
+        for x, length in zip(pair, shape[-2:], strict=True)
     )
-    key_, value = (_repeat_heads(x.astype(dtype), query.shape[-2]) for x in (key_, value))
-    logits = score("...qhd,...khd->...hqk", query * query.shape[-1] ** -0.5, key_).astype(wide)
-    if bias is not None:
-        logits += bias.astype(wide)
-    if is_causal:
-        causal = jnp.expand_dims(jnp.tri(*logits.shape[-2:], dtype=bool), range(logits.ndim - 2))
-        mask = causal if mask is None else mask & causal
-    if mask is not None:
-        logits = jnp.where(mask, logits, -jnp.inf)
-
-    # The softmax's division and dropout's gain wait for the output, which is far smaller.
-    peak = lax.stop_gradient(logits).max(-1, keepdims=True, initial=jnp.finfo(wide).min)
-    unnormalized = jnp.exp(logits - peak)
-    total = unnormalized.sum(-1, keepdims=True)
-    factor = 1 / jnp.where(total == 0, 1, total)
-    weights = (unnormalized * factor).astype(dtype) if with_weights else None
-    if key is not None:
-        shared = range(logits.ndim - 2) if broadcast_dropout else ()
-        keep = bits.keep_like(key, logits, rate, shared, axis_name)
-        unnormalized, factor = jnp.where(keep, unnormalized, 0), factor * gain(rate, wide)
-    output = mix("...hqk,...khd->...qhd", unnormalized.astype(dtype), value).astype(wide)
-    return (output * jnp.swapaxes(factor, -2, -3)).astype(dtype), weights
+    return query[..., None, :, None], key_[..., None, None, :].astype(query.dtype)
 
 
-_compiled = jax.jit(
-    _attend,
-    static_argnames=("is_causal", "broadcast_dropout", "axis_name", "precision", "with_weights"),
-)
+def _cleaned(x: Array, heads: int) -> tuple[Array, Array]:
+    """`x` with its heads first and 0 in each row that is not finite, and the flags of those rows.
+
+    A weight of 0 does not stop a NaN in a matrix product.
+    """
+    broken = ~jnp.isfinite(dtypes.widen(x).sum(-1, keepdims=True))
+    x, broken = jnp.where(broken, 0, x).swapaxes(-2, -3), broken.swapaxes(-2, -3)
+    return x, jnp.repeat(broken, heads // x.shape[-3], -3)
+
+
+def _attention(
+    block: Block,
+    scale: Array,
+    offset: Array,
+    valid: Array,
+    *,
+    form: Form,
+    shared: bool,
+    axis_name: AxisName,
+    with_weights: bool,
+) -> tuple[Array, Array | None]:
+    """`block` comes with the lengths before the heads, and without the places and positions."""
+    dtype, heads, pairs = block.query.dtype, block.query.shape[-2], block.pairs
+    wide = dtypes.wide(dtype)
+    query, broken_query = _cleaned(block.query, heads)
+    query = (query.astype(wide) * scale.astype(wide)).astype(dtype)
+    key_, value = (x.astype(dtype) for x in (block.key_, block.value))
+    if pairs.masks or pairs.segments or pairs.bias is not None or form.window != (None, None):
+        (key_, broken_key), (value, broken_value) = _cleaned(key_, heads), _cleaned(value, heads)
+        pairs = pairs._replace(broken=(broken_key | broken_value).mT)
+    else:
+        key_, value = key_.swapaxes(-2, -3), value.swapaxes(-2, -3)
+
+    key_, value = key_.mT, value.mT
+
+    # Only their type is read. Shards of a batch that share the mask must not be told apart by it.
+    logits = jnp.zeros((*query.shape[:-1], key_.shape[-1]), bool)
+    if not shared and (axes := sharding.varying((query, key_, value, pairs))):
+        logits = lax.pcast(logits, axes, to="varying")
+    rows, columns = (sharding.positions(logits, a % logits.ndim).astype(np.int32) for a in (-2, -1))
+    pairs = pairs._replace(places=(rows + offset[..., None, None, None], columns))
+    if block.key is not None:
+        spec = axis_name if isinstance(axis_name, jax.P) else jax.P(axis_name)
+        axes = range(logits.ndim - 2) if shared else ()
+        whole, positions = bits.positions(block.key, logits, axes, spec)
+        form = dataclasses.replace(form, whole=tuple(whole))
+        pairs = pairs._replace(positions=positions)
+
+    block = block._replace(query=query, key_=key_, value=value, pairs=pairs)
+    sums, weights = attend(block, form, with_weights)
+    broken = (sums.peak == jnp.finfo(wide).max) | (broken_query & (sums.total != 0)) | ~valid
+    output = dtypes.widen(sums.values) * gain(block.rate, wide).astype(wide)
+    output = checks.poison(output, ~broken).astype(dtype).swapaxes(-2, -3)
+    return output, None if weights is None else checks.poison(weights, ~broken)
+
+
+@functools.partial(jax.jit, static_argnames=("form", "shared", "axis_name", "with_weights"))
+def _compiled(block: Block, *arrays: Array, **options: Any) -> tuple[Array, Array | None]:
+    *batch, length, heads, _ = sharding.spec(block.query)
+    layouts = (
+        sharding.laid_out(block.query, *batch, length, heads),
+        sharding.laid_out(block.query, *batch, heads, length) if options["with_weights"] else None,
+    )
+    return sharding.inferred(functools.partial(_attention, **options), layouts)(block, *arrays)
 
 
 @jax.named_scope("dropout_attention")
-def _attention(
-    key: Array | None,
-    arrays: dict[str, ArrayLike],
-    rate: ArrayLike,
-    bias: ArrayLike | None,
-    mask: ArrayLike | None,
-    deterministic: ArrayLike,
-    **options: Any,
-) -> tuple[Array, Array | None]:
-    query, key_, value = (checks.floats(name, x) for name, x in arrays.items())
-    _check(query, key_, value)
-    checks.probability("rate", rate)
-    axis_size(options["axis_name"])
-    options |= {
-        name: checks.boolean(name, options[name]) for name in ("is_causal", "broadcast_dropout")
-    }
-    shape = (*query.shape[:-3], query.shape[-2], query.shape[-3], key_.shape[-3])
-    if bias is not None:
-        bias = checks.broadcastable("bias", checks.floats("bias", bias), shape)
-    if mask is not None:
-        mask = checks.mask("mask", mask, shape)[0]
-    key = None if is_off(rate, deterministic) else checks.key(key)
-    if checks.is_traced(deterministic):
-        rate = jnp.where(deterministic, 0, rate)
-    # A user's einsums may be Flax modules, which cannot be called under a plain `jit`.
-    attend = _attend if "einsums" in options else _compiled
-    return attend(key, query, key_, value, jnp.asarray(rate), bias, mask, **options)
-
-
 def dropout_attention(
     key: Array | None,
     query: ArrayLike,
@@ -127,18 +137,31 @@ def dropout_attention(
     bias: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     is_causal: bool = False,
+    scale: ArrayLike | None = None,
+    soft_cap: ArrayLike | None = None,
+    window: int | tuple[int | None, int | None] | None = None,
+    segment_ids: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+    query_offset: ArrayLike = 0,
     broadcast_dropout: bool = False,
     precision: lax.PrecisionLike = None,
+    einsums: tuple[Callable[..., Array], Callable[..., Array]] | None = None,
+    return_weights: bool = False,
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
-) -> Array:
-    """`dropout(softmax(query @ key_.T / sqrt(depth) + bias)) @ value`, for each head.
+) -> Any:
+    """Attention with dropout on its weights, in memory linear in the length.
 
-    Vaswani et al., "Attention Is All You Need", 2017. The softmax is taken in at least float32.
+    Each head computes `dropout(softmax(scale * query @ key_.T + bias)) @ value`, as in Vaswani et
+    al., "Attention Is All You Need", 2017, https://arxiv.org/abs/1706.03762. The logits and all
+    sums are at least float32. Long inputs go a tile at a time, forward and backward, and tiles
+    that `is_causal` or `window` masks are skipped. The dropout mask does not depend on the tiling.
+
+    A NaN or infinity in a key or a value reaches only the queries that give it a weight, and one in
+    a query reaches only its own row. So masked padding may hold anything.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
-        query: `[*batch, q_length, heads, depth]`. The output has its dtype.
+        query: `[*batch, q_length, heads, depth]`.
         key_: `[*batch, k_length, key_heads, depth]`, where `key_heads` divides `heads`.
         value: `[*batch, k_length, key_heads, value_depth]`.
         rate: The probability of dropping a weight.
@@ -146,74 +169,74 @@ def dropout_attention(
         mask: True where a query may attend; broadcasts like `bias`. The other weights are exactly
             0, and a query that may attend nowhere gives 0.
         is_causal: Also mask the keys at later positions than the query's.
+        scale: The factor of the logits, by default `depth ** -0.5`.
+        soft_cap: Bound the logits by `soft_cap * tanh(logits / soft_cap)`, before the bias.
+        window: `(before, after)`, or one number for both: query `i` sees the keys from
+            `i - before` to `i + after`, both included, as in `jax.nn.dot_product_attention`.
+        segment_ids: Integers `[*batch, length]`, or a tuple of those of the queries and those of
+            the keys. A query sees only the keys with its own id, which separates packed texts.
+        query_offset: The position of the first query among the keys, for `is_causal` and `window`
+            with a cache. An array broadcasts to `[*batch]`; only an int lets tiles be skipped.
         broadcast_dropout: Share one dropout mask across the batch and the heads.
         precision: Of the two matrix products.
+        einsums: Two functions like `jnp.einsum` for the two products, such as quantized ones. Each
+            is called once, so all the weights are held in memory.
+        return_weights: Also return the softmax, before dropout, which holds it in memory.
         deterministic: Attend without dropout.
         axis_name: As in `dropout`; a `PartitionSpec` is that of `[*batch, heads]`.
+
+    Returns:
+        `[*batch, q_length, heads, value_depth]`, in the dtype of `query`. With `return_weights`,
+        that and the weights `[*batch, heads, q_length, k_length]`, in at least float32.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> x = jnp.ones((2, 5, 4, 8))
     >>> jaxreg.dropout_attention(jax.random.key(0), x, x, x, 0.1, is_causal=True).shape
     (2, 5, 4, 8)
     """
-    return _attention(
-        key,
-        {"query": query, "key_": key_, "value": value},
-        rate,
-        bias,
-        mask,
-        deterministic,
-        is_causal=is_causal,
-        broadcast_dropout=broadcast_dropout,
-        axis_name=axis_name,
-        precision=precision,
-        with_weights=False,
-    )[0]
-
-
-def flax_attention(
-    collection: Any,
-    query: Array,
-    key: Array,
-    value: Array,
-    bias: ArrayLike | None = None,
-    mask: ArrayLike | None = None,
-    broadcast_dropout: bool = True,
-    dropout_rng: Array | None = None,
-    dropout_rate: ArrayLike = 0.0,
-    deterministic: ArrayLike = False,
-    dtype: DTypeLike | None = None,
-    precision: lax.PrecisionLike = None,
-    module: Any = None,
-    is_causal: bool = False,
-    axis_name: AxisName = None,
-    qk_attn_weights_einsum: Callable[..., Array] | None = None,
-    attn_weights_value_einsum: Callable[..., Array] | None = None,
-) -> Array:
-    """`dropout_attention` under the keywords that Flax's layers pass to an `attention_fn`.
-
-    Linen passes only those that the signature names. `module` sows the weights in `collection`.
-    """
-    query, key, value = map(checks.floats, ("query", "key", "value"), (query, key, value))
-    dtype = checks.dtype("dtype", dtype or jnp.result_type(query, key, value))
-    checks.probability("dropout_rate", dropout_rate)
-    if not is_off(dropout_rate, deterministic):
-        checks.key(dropout_rng, "dropout_rng")
-    einsums = qk_attn_weights_einsum, attn_weights_value_einsum
-    output, weights = _attention(
-        dropout_rng,
-        {"query": query.astype(dtype), "key": key, "value": value},
-        dropout_rate,
-        bias,
-        mask,
-        deterministic,
-        is_causal=is_causal,
-        broadcast_dropout=broadcast_dropout,
-        axis_name=axis_name,
-        precision=precision,
-        with_weights=module is not None,
-        **({"einsums": tuple(f or jnp.einsum for f in einsums)} if any(einsums) else {}),
+    query = checks.floats("query", query, complex_ok=True)
+    floats = functools.partial(checks.floats, complex_ok=jnp.iscomplexobj(query))
+    key_, value = floats("key_", key_), floats("value", value)
+    shape, valid = _logits_shape(query, key_, value), True
+    rate = checks.probability("rate", rate)
+    key = None if checks.is_off(rate, deterministic) else checks.key(key)
+    rate = dtypes.real(rate, query.dtype) * jnp.where(deterministic, 0.0, 1.0)
+    sharding.axis_size(axis_name)
+    if bias is not None:
+        bias = checks.broadcastable("bias", floats("bias", bias), shape)
+    if mask is not None:
+        mask, valid = checks.mask("mask", mask, shape)
+    if soft_cap is not None:
+        soft_cap = checks.number("soft_cap", soft_cap, 0, above=True)
+        soft_cap = dtypes.cast(soft_cap, dtypes.wide(query.dtype))
+    if einsums is not None and not (
+        isinstance(einsums, tuple) and [*map(callable, einsums)] == [True] * 2
+    ):
+        raise TypeError(
+            f"einsums must be two functions like jnp.einsum, got {checks.show(einsums)}."
+        )
+    scale = query.shape[-1] ** -0.5 if scale is None else checks.number("scale", scale)
+    segments = None if segment_ids is None else _segments(segment_ids, shape)
+    offset = _integers("query_offset", query_offset, shape[:-3]).astype(np.int32)
+    # One query has little to skip, and a known offset would compile each step of decoding anew.
+    known = isinstance(query_offset, numbers.Integral) and shape[-2] != 1
+    form = Form(
+        _window(window, checks.boolean("is_causal", is_causal)),
+        int(query_offset) if known else None,
+        (),
+        precision,
+        einsums,
     )
-    if module is not None:
-        module.sow(collection, "attention_weights", weights)
-    return output
+    pairs = Pairs(bias, () if mask is None else (mask,), None, segments, None, None)
+    # A user's einsums may be Flax modules, which cannot be called under a plain `jit`.
+    output, weights = (_attention if einsums else _compiled)(
+        Block(query, key_, value, pairs, soft_cap, key, rate),
+        jnp.asarray(scale),
+        offset,
+        jnp.asarray(valid) & ~jnp.isnan(rate),
+        form=form,
+        shared=checks.boolean("broadcast_dropout", broadcast_dropout),
+        axis_name=axis_name,
+        with_weights=checks.boolean("return_weights", return_weights),
+    )
+    return (output, weights) if return_weights else output
