@@ -5,7 +5,15 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from jaxreg import select
-from jaxreg.losses import entropy, smoothed_cross_entropy
+from jaxreg.losses import (
+    TokenStatistics,
+    entropy,
+    kl_divergence,
+    linear_cross_entropy,
+    smoothed_binary_cross_entropy,
+    smoothed_cross_entropy,
+    token_statistics,
+)
 from jaxreg.noise import (
     alpha_dropout,
     classic_dropout,
@@ -67,6 +75,7 @@ __all__ = [
     "Sparsity",
     "Stopper",
     "StoppingState",
+    "TokenStatistics",
     "ZScore",
     "alpha_dropout",
     "batch_norm",
@@ -88,12 +97,15 @@ __all__ = [
     "gaussian_noise",
     "group_lasso",
     "group_norm",
+    "kl_divergence",
     "l1",
     "l2",
+    "linear_cross_entropy",
     "mixout",
     "neftune",
     "retraining",
     "select",
+    "smoothed_binary_cross_entropy",
     "smoothed_cross_entropy",
     "sparsity",
     "spatial_dropout",
@@ -102,6 +114,7 @@ __all__ = [
     "stop_when_converged",
     "stop_when_diverging",
     "tie",
+    "token_statistics",
     "tracked_group_norm",
     "variational_dropout",
 ]
