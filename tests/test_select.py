@@ -1,3 +1,5 @@
+import pickle
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -66,14 +68,88 @@ def test_a_leaf_hidden_by_optax_partition_is_no_misspelling():
     assert chosen(select.weights - select.matching("a/*"), params) == {"b/kernel", "c/kernel"}
 
 
-@pytest.mark.parametrize("wrong", ["kernel", lambda params: params, None, {"a": 1.0}])
+def test_a_part_of_a_partition_may_hold_nothing_selected_but_a_misspelling_is_still_found():
+    biases = {"a": {"kernel": optax.MaskedNode(), "bias": np.ones(2)}, "b": optax.MaskedNode()}
+    for selector in select.weights, select.matching("b/deep/*"), select.matching("a/kernel"):
+        assert chosen(selector, biases) == set()
+    with pytest.raises(ValueError, match="matches no"):
+        select.mask(select.matching("a/kernel/*"), biases)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "expected"),
+    [
+        ({"w": (4, 6), "a": (4, 2), "b": (2, 6)}, "w a b"),
+        ({"mean": (4, 6), "log_var": (4, 6), "beta": (4, 6)}, "mean log_var beta"),
+        ({"embed": (9, 4), "wq": (3, 4, 4), "attn_norm": (3, 4), "rms_weight": (3, 4)}, "embed wq"),
+        ({"ln/scale": (3, 4), "up/kernel": (3, 4, 6), "odd/weight": (3, 4)}, "up/kernel"),
+        ({"router.weight": (3, 4), "experts.up": (3, 6, 4)}, "router.weight experts.up"),
+        ({"ada_norm.weight": (8, 4), "ada_norm.bias": (8,)}, "ada_norm.weight"),
+        ({"norm_proj.weight": (8, 4), "scale_kernel": (4, 4)}, "norm_proj.weight scale_kernel"),
+        ({"dense/kernel:0": (3, 4, 6), "dense/bias:0": (3, 6)}, "dense/kernel:0"),
+    ],
+    ids=str,
+)
+def test_weights_among_misleading_names(shapes, expected):
+    params = {path: np.ones(shape) for path, shape in shapes.items()}
+    assert chosen(select.weights, params) == set(expected.split())
+
+
+def test_predicates_and_mask_functions():
+    expected = {"a/kernel", "b/kernel", "c/kernel"}
+    assert chosen(lambda path, leaf: leaf.ndim == 2, PARAMS) == expected
+    assert chosen(lambda params: jax.tree.map(lambda w: w.ndim == 2, params), PARAMS) == expected
+    assert chosen(select.mask(select.weights), PARAMS) == expected
+    assert chosen(~select.weights & (lambda path, _: path[0] == "b"), PARAMS) == {"b/bias"}
+
+
+def lora():
+    return nnx.Sequential(nnx.LoRALinear(2, 2, lora_rank=1, rngs=nnx.Rngs(0)))
+
+
+@pytest.mark.parametrize(
+    "filter",
+    [
+        nnx.LoRAParam,
+        ...,
+        nnx.PathContains("lora"),
+        nnx.All(nnx.PathContains(0), nnx.Not(nnx.LoRAParam)),
+        (nnx.LoRAParam, nnx.PathContains("bias")),
+    ],
+    ids=str,
+)
+def test_an_nnx_filter_picks_what_it_picks_in_nnx(filter):
+    model = nnx.eval_shape(lora)
+    expected = {leaf.path for leaf in leaves.flatten(nnx.state(model, filter))}
+    assert chosen(filter, model) == chosen(filter, nnx.state(model)) == expected
+
+
+def test_a_filter_of_types_is_refused_on_bare_arrays():
+    with pytest.raises(ValueError, match="reads NNX variables"):
+        select.mask(nnx.All(nnx.Not(nnx.LoRAParam)), PARAMS)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        "kernel",
+        lambda params: params,
+        lambda path: "a" in path,
+        lambda _, w: w > 0,
+        None,
+        {"a": 1.0},
+    ],
+)
 def test_other_things_are_not_selectors(wrong):
-    with pytest.raises(TypeError, match="select must be a selector"):
+    with pytest.raises(TypeError, match="select must"):
         select.mask(wrong, PARAMS)
 
 
-def test_selectors_are_hashable_and_not_callable():
-    assert len({select.weights - select.matching("a"), select.weights - select.matching("a")}) == 1
+def test_selectors_are_values_and_not_callable():
+    def make():
+        return ~(select.weights - select.matching("a") | nnx.LoRAParam) & {"a": True}
+
+    assert len({make(), make(), pickle.loads(pickle.dumps(make()))}) == 1
     assert not callable(select.weights)
 
 

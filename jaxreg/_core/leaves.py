@@ -1,9 +1,11 @@
 """The leaves of a parameter pytree under the names that users know them by."""
 
+import re
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 
 class Leaf(NamedTuple):
@@ -24,22 +26,41 @@ class Leaf(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return tuple(getattr(self.value, "shape", ()))
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parts of the path, whether the tree is nested or was flattened with `/` or `.`."""
+        return tuple(re.split("[/.]", self.path))
 
-def _join(keys: jax.tree_util.KeyPath) -> str:
+
+def path_of(keys: jax.tree_util.KeyPath, tree: Any) -> str:
+    """The path of the node that JAX reaches in `tree` by these keys."""
     # NNX variables and partitioned Linen parameters are boxes around a `value` attribute.
     if keys and keys[-1] == jax.tree_util.GetAttrKey("value"):
         keys = keys[:-1]
-    return jax.tree_util.keystr(keys, simple=True, separator="/")
+    parts = [getattr(key, "key", getattr(key, "name", getattr(key, "idx", key))) for key in keys]
+    if parts and type(tree).__name__ == "FlatState":
+        parts[0] = tree.paths[parts[0]]
+    # A flattened dictionary has whole paths as its keys.
+    paths = (part if isinstance(part, tuple) else (part,) for part in parts)
+    return "/".join(str(name) for path in paths for name in path)
 
 
 def flatten(tree: Any) -> list[Leaf]:
     """The leaves in the order of `jax.tree.leaves`."""
-    return [Leaf(_join(keys), value) for keys, value in jax.tree.leaves_with_path(tree)]
+    return [Leaf(path_of(keys, tree), value) for keys, value in jax.tree.leaves_with_path(tree)]
 
 
-def all_paths(tree: Any) -> list[str]:
-    """The leaves' paths, and those of the empty tuples that `optax.partition` hides leaves with."""
-    found = jax.tree.leaves_with_path(
-        tree, is_leaf=lambda node: isinstance(node, tuple) and not node
-    )
-    return [_join(keys) for keys, _ in found]
+def is_variable(node: Any) -> bool:
+    """Whether the node is an NNX variable."""
+    return hasattr(type(node), "get_metadata")
+
+
+def read(value: Any) -> Any:
+    """What a leaf holds now, safe from later writes to it.
+
+    NNX's `ref=True` makes mutable references. JAX reads a NumPy array without a copy, and may do
+    so after the call has returned.
+    """
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return value[...] if isinstance(value, jax.Ref) else value

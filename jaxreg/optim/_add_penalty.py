@@ -8,9 +8,8 @@ import optax
 from jax import Array
 
 from jaxreg._core import dtypes
-from jaxreg.optim import _carry
+from jaxreg.optim import _common
 from jaxreg.penalties import Penalty
-from jaxreg.penalties._penalty import by_leaf
 
 
 class AddPenaltyState(NamedTuple):
@@ -20,12 +19,18 @@ class AddPenaltyState(NamedTuple):
     references: tuple[Any, ...]
 
 
-def add_penalty(penalty: Penalty) -> optax.GradientTransformation:
+def add_penalty(penalty: Penalty) -> optax.GradientTransformationExtraArgs:
     """Adds the penalty's gradient to the updates.
 
     First in a chain, it equals adding the penalty to the loss (coupled). Between `scale_by_adam`
     and `scale_by_learning_rate` it bypasses the moments (decoupled, as in AdamW; Loshchilov and
     Hutter, 2019). It must come before the learning rate, which flips the updates' sign.
+
+    Args:
+        penalty: Any sum of penalties. Its schedules count the calls of `update`.
+
+    Returns:
+        A transformation whose `update` needs the parameters.
 
     >>> import jax.numpy as jnp, optax, jaxreg
     >>> from jaxreg import optim
@@ -34,25 +39,23 @@ def add_penalty(penalty: Penalty) -> optax.GradientTransformation:
     >>> print(tx.update(jnp.zeros(2), tx.init(w), w)[0])
     [-0.1  0.2]
     """
-    _carry.check_penalty(penalty)
+    _common.check_penalty(penalty)
 
     def init(params: Any) -> Any:
-        scheduled = any(term.schedule for term in penalty.terms)
-        step = jnp.zeros((), jnp.int32) if scheduled else None
-        return AddPenaltyState(step, _carry.references(penalty, params))
+        step = jnp.zeros((), jnp.int32) if penalty.scheduled else None
+        return AddPenaltyState(step, _common.references(penalty, params))
+
+    def add(g: Any, part: Any) -> Any:
+        if g is None or part is None:
+            return g
+        return dtypes.cast(dtypes.cast(g, part.w.dtype) + part.gradient(), jnp.result_type(g))
 
     @jax.named_scope("add_penalty")
-    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        _carry.check_params(params)
-        rows = by_leaf(_carry.current(penalty, state.step, state.references), params)
-        structure, results = jax.tree.structure(params), []
-        for given, (_, w, pieces) in zip(structure.flatten_up_to(updates), rows, strict=True):
-            if pieces and given is not None:
-                dtype = jnp.result_type(given)
-                total = sum((piece.gradient(w) for piece in pieces), dtypes.cast(given, w.dtype))
-                given = dtypes.cast(total, dtype)
-            results.append(given)
+    def update(updates: Any, state: Any, params: Any = None, **_: Any) -> tuple[Any, Any]:
+        [gradients] = _common.columns(params, updates)
+        parts = penalty.at(state.step, state.references).by_leaf(params)
         step = None if state.step is None else optax.safe_increment(state.step)
-        return structure.unflatten(results), AddPenaltyState(step, state.references)
+        summed = jax.tree.structure(params).unflatten(map(add, gradients, parts))
+        return summed, AddPenaltyState(step, state.references)
 
-    return optax.GradientTransformation(init, update)
+    return optax.GradientTransformationExtraArgs(init, update)

@@ -9,16 +9,15 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, dtypes, leaves
-from jaxreg.optim import _carry
-from jaxreg.penalties._pieces import norm
-from jaxreg.penalties._term import scalar_like, within_groups
+from jaxreg._core import checks, dtypes, leaves, units
+from jaxreg._core.anatomy import Tree
+from jaxreg.optim import _common
 from jaxreg.select import as_selector, mask, weights
 
 
 def max_norm(
     limit: ArrayLike, axis: int | Sequence[int] | None = None, *, select: Any = weights
-) -> optax.GradientTransformation:
+) -> optax.GradientTransformationExtraArgs:
     """Keeps the norm of each unit's incoming weights at most `limit` (Srivastava et al., 2014).
 
     It changes the updates so that a unit that would leave the ball lands on its surface. Put it
@@ -26,9 +25,12 @@ def max_norm(
 
     Args:
         limit: The radius of the ball.
-        axis: There is one unit for each index of these axes. By default that is the last axis, as
-            in Flax's dense and convolution kernels, and a vector is one unit.
-        select: The leaves to constrain.
+        axis: There is one unit for each index of these axes. By default a unit is the weights that
+            share one entry of the bias, and a vector is one unit.
+        select: The leaves to constrain; see `jaxreg.select`.
+
+    Returns:
+        A transformation with no state, whose `update` needs the parameters.
 
     >>> import jax.numpy as jnp, optax
     >>> from jaxreg import optim
@@ -38,26 +40,41 @@ def max_norm(
     [[1.5 1. ]
      [2.  1. ]]
     """
-    checks.number("limit", limit, 0, above=True)
-    selector = as_selector(select)
+    limit, selector = checks.number("limit", limit, 0, above=True), as_selector(select)
 
-    def constrain(leaf: leaves.Leaf, change: Array) -> Array:
-        w = dtypes.widen(leaf.value)
-        units = axis if axis is not None else -1 if w.ndim > 1 else ()
-        moved, radius = w + dtypes.cast(change, w.dtype), scalar_like(limit, w)
-        size = norm(moved, within_groups(leaf, units))
-        projected = moved * (radius / jnp.maximum(size, radius)) - w
-        return jnp.where(size > radius, dtypes.cast(projected, jnp.result_type(change)), change)
+    def project(moved: Array, axes: units.Axes) -> Array:
+        """The factor that brings each unit back to the ball."""
+        radius = dtypes.real(limit, moved.dtype)
+        return radius / jnp.maximum(units.norm(moved, axes), radius)
+
+    def constrain(tree: Tree, leaf: leaves.Leaf, change: Array) -> Array:
+        w = dtypes.widen(leaves.read(leaf.value))
+        moved = w + dtypes.cast(change, w.dtype)
+        if axis is None and tree.is_vector(leaf):
+            factor = project(moved, tuple(range(tree.stacked(leaf), w.ndim)))
+        elif checks.is_traced(axis):  # `optax.inject_hyperparams` keeps integers in its state.
+            factor = jnp.nan
+            for each in range(w.ndim):
+                chosen = jnp.logical_or(axis == each, axis == each - w.ndim)
+                factor = jnp.where(chosen, project(moved, units.within(tree, leaf, each)), factor)
+        else:
+            given = axis.tolist() if isinstance(axis, Array) else axis
+            factor = project(moved, units.within(tree, leaf, given))
+        projected = dtypes.cast(moved * factor - w, jnp.result_type(change))
+        return jnp.where(factor == 1, change, projected)
+
+    def init(params: Any) -> optax.EmptyState:
+        # `nnx.Optimizer` shows its variables to a filter only here.
+        mask(selector, params, strict=False)
+        return optax.EmptyState()
 
     @jax.named_scope("max_norm")
-    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        _carry.check_params(params)
-        structure, picks = jax.tree.structure(params), jax.tree.leaves(mask(selector, params))
-        rows = zip(leaves.flatten(params), structure.flatten_up_to(updates), picks, strict=True)
-        changes = [
-            constrain(leaf, change) if pick and change is not None else change
+    def update(updates: Any, state: Any, params: Any = None, **_: Any) -> tuple[Any, Any]:
+        [changes], tree = _common.columns(params, updates), Tree(params)
+        rows = zip(tree.leaves, changes, jax.tree.leaves(mask(selector, params)), strict=True)
+        return tree.structure.unflatten(
+            constrain(tree, leaf, change) if pick and change is not None else change
             for leaf, change, pick in rows
-        ]
-        return structure.unflatten(changes), state
+        ), state
 
-    return optax.GradientTransformation(lambda params: optax.EmptyState(), update)
+    return optax.GradientTransformationExtraArgs(init, update)

@@ -14,12 +14,10 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, dtypes
-from jaxreg.optim import _carry
-from jaxreg.penalties import Penalty, _prox
-from jaxreg.penalties._penalty import by_leaf
-from jaxreg.penalties._pieces import squared
-from jaxreg.penalties._term import scalar_like
+from jaxreg._core import checks, dtypes, leaves
+from jaxreg._core.units import squared
+from jaxreg.optim import _common
+from jaxreg.penalties import Penalty
 
 
 class ProximalState(NamedTuple):
@@ -34,8 +32,8 @@ class ProximalState(NamedTuple):
     references: tuple[Any, ...]
 
 
-# (gradient, its moments) -> (change of the weight, step size, new moments)
-LeafRule = Callable[[Array, list[Array]], tuple[Array, Any, list[Array]]]
+# (gradient, its moments, the leaf's penalty) -> (change of the weight, step size, new moments)
+LeafRule = Callable[[Array, list[Array], Any], tuple[Array, Array, list[Array]]]
 
 
 def proximal_sgd(
@@ -43,11 +41,20 @@ def proximal_sgd(
     penalty: Penalty,
     momentum: ArrayLike | None = None,
     nesterov: bool = False,
-) -> optax.GradientTransformation:
+) -> optax.GradientTransformationExtraArgs:
     """`optax.sgd` on the loss, then `penalty.prox`, for exact zeros (Parikh and Boyd, 2014).
 
     Momentum sums past gradients with weights that add up to `1 / (1 - momentum)`, and the proximal
     step grows to match. Leave the penalty out of the loss, and put this last in a chain.
+
+    Args:
+        learning_rate: A number or a schedule.
+        penalty: Any sum of penalties that has a proximal map.
+        momentum: The decay of the sum of past gradients, or None for no sum.
+        nesterov: Use Nesterov's momentum.
+
+    Returns:
+        An optimizer whose `update` needs the parameters.
 
     >>> import jax.numpy as jnp, optax, jaxreg
     >>> from jaxreg import optim
@@ -58,21 +65,21 @@ def proximal_sgd(
     """
     nesterov = checks.boolean("nesterov", nesterov)
     if momentum is not None:
-        checks.probability("momentum", momentum)
+        momentum = checks.probability("momentum", momentum)
     elif nesterov:
         raise ValueError("nesterov=True needs momentum, got None. Pass, for example, momentum=0.9.")
 
     def rule(state: ProximalState, rate: Array) -> tuple[LeafRule, Array | None]:
         if state.mass is None:
-            return lambda g, _: (g * scalar_like(-rate, g), scalar_like(rate, g), []), None
+            return lambda g, *_: (g * _like(-rate, g), _like(rate, g), []), None
         decay = dtypes.cast(momentum, state.mass.dtype)
         mass = 1 + decay * state.mass
         step = rate * (1 + decay * mass if nesterov else mass)
 
-        def leaf(g: Array, moments: list[Array]) -> tuple[Array, Any, list[Array]]:
-            trace = g + moments[0] * scalar_like(decay, g)
-            direction = g + trace * scalar_like(decay, g) if nesterov else trace
-            return direction * scalar_like(-rate, g), scalar_like(step, g), [trace]
+        def leaf(g: Array, moments: list[Array], _: Any) -> tuple[Array, Array, list[Array]]:
+            trace = g + moments[0] * _like(decay, g)
+            direction = g + trace * _like(decay, g) if nesterov else trace
+            return direction * _like(-rate, g), _like(step, g), [trace]
 
         return leaf, mass
 
@@ -85,28 +92,33 @@ def proximal_adam(
     b1: ArrayLike = 0.9,
     b2: ArrayLike = 0.999,
     eps: ArrayLike = 1e-8,
-) -> optax.GradientTransformation:
+) -> optax.GradientTransformationExtraArgs:
     """`optax.adam` on the loss, then the proximal map in Adam's own metric (Yun et al., 2021).
 
-    Each weight's proximal step is `learning_rate / (sqrt(v_hat) + eps)`. So unlike AdamW it
-    minimises loss plus penalty, and `l1` and `group_lasso` give exact zeros. Leave the penalty out
-    of the loss, and put this last in a chain.
+    Each weight's step is `learning_rate / (max(sqrt(v_hat), |penalty's gradient|) + eps)`, in the
+    gradient step and the proximal map alike. So unlike AdamW it minimises loss plus penalty, and
+    `l1` and `group_lasso` give exact zeros. The maximum keeps the penalty from moving a weight by
+    more than the learning rate, even if the loss has given it no gradient yet. Leave the penalty
+    out of the loss, and put this last in a chain.
+
+    Args:
+        learning_rate: A number or a schedule.
+        penalty: Any sum of penalties that has a proximal map.
+        b1: The decay of the mean of the gradients.
+        b2: The decay of the mean of their squares, `v_hat`.
+        eps: Keeps the denominator above 0.
+
+    Returns:
+        An optimizer whose `update` needs the parameters.
 
     >>> import jax.numpy as jnp, optax, jaxreg
     >>> from jaxreg import optim
     >>> tx = optim.proximal_adam(0.1, jaxreg.l1(1.0))
-    >>> w = jnp.array([0.1, 0.1])
+    >>> w = jnp.array([0.1, 0.05])
     >>> print(optax.apply_updates(w, tx.update(jnp.array([-2.0, -0.2]), tx.init(w), w)[0]).round(3))
     [0.15 0.  ]
     """
-    for name, decay in (("b1", b1), ("b2", b2)):
-        checks.probability(name, decay)
-        if not checks.is_traced(decay) and decay == 1:
-            raise ValueError(
-                f"{name} must be below 1, got 1. If optax.inject_hyperparams rounded it to the "
-                "parameters' dtype, give that hyperparam_dtype=jnp.float32."
-            )
-    checks.number("eps", eps, 0, above=True)
+    b1, b2, eps = _decay("b1", b1), _decay("b2", b2), checks.number("eps", eps, 0, above=True)
 
     def rule(state: ProximalState, rate: Array) -> tuple[LeafRule, None]:
         steps = state.step.astype(rate.dtype) + 1
@@ -115,16 +127,17 @@ def proximal_adam(
         # The total weight that each moment has taken in: 1 - decay ** steps, without cancellation.
         debias = [-1 / jnp.expm1(steps * jnp.log1p(-gain)) for gain in gains]
 
-        def leaf(g: Array, moments: list[Array]) -> tuple[Array, Any, list[Array]]:
+        def leaf(g: Array, moments: list[Array], part: Any) -> tuple[Array, Array, list[Array]]:
             first, second = (
-                moment * scalar_like(decay, g) + value * scalar_like(gain, g)
+                moment * _like(decay, g) + value * _like(gain, g)
                 for moment, value, decay, gain in zip(
                     moments, (g, squared(g)), (b1, b2), gains, strict=True
                 )
             )
-            root = jnp.sqrt(second.real * scalar_like(debias[1], g))
-            step = scalar_like(rate, g) / (root + scalar_like(eps, g))
-            return first * scalar_like(-debias[0], g) * step, step, [first, second]
+            root = jnp.sqrt(second.real * _like(debias[1], g))
+            root = jnp.maximum(root, part.steepness()) if part else root
+            step = _like(rate, g) / (root + _like(eps, g))
+            return first * _like(-debias[0], g) * step, step, [first, second]
 
         return leaf, None
 
@@ -136,50 +149,60 @@ def _proximal(
     penalty: Penalty,
     rule: Callable[[ProximalState, Array], tuple[LeafRule, Array | None]],
     num_moments: int,
-) -> optax.GradientTransformation:
-    _carry.check_penalty(penalty)
+) -> optax.GradientTransformationExtraArgs:
+    _common.check_penalty(penalty)
     if not callable(learning_rate):
-        checks.number("learning_rate", learning_rate, 0)
+        learning_rate = checks.number("learning_rate", learning_rate, 0)
 
     def init(params: Any) -> Any:
+        step, references = jnp.zeros((), jnp.int32), _common.references(penalty, params)
         if jax.tree.leaves(params):
             # Traced only, so that a sum with no exact map is refused before training starts.
-            jax.eval_shape(lambda: _check_exact(penalty, params))
-        moments = (jax.tree.map(_wide_zeros, params) for _ in range(num_moments))
+            jax.eval_shape(lambda p, r: penalty.at(step, r).prox(p, 1.0), params, references)
+        moments = tuple(jax.tree.map(_wide_zeros, params) for _ in range(num_moments))
         mass = jnp.zeros((), jnp.result_type(float)) if num_moments == 1 else None
-        references = _carry.references(penalty, params)
-        return ProximalState(jnp.zeros((), jnp.int32), tuple(moments), mass, references)
+        return ProximalState(step, moments, mass, references)
 
     @jax.named_scope("proximal_step")
-    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
-        _carry.check_params(params)
-        rate = learning_rate(state.step) if callable(learning_rate) else learning_rate
+    def update(updates: Any, state: Any, params: Any = None, **_: Any) -> tuple[Any, Any]:
+        columns = _common.columns(params, params, updates, *state.moments)
+        rate = learning_rate
+        if callable(rate):
+            rate = checks.number("The schedule's learning_rate", rate(state.step), 0)
         leaf_rule, mass = rule(state, dtypes.cast(rate, jnp.result_type(float)))
-        rows = by_leaf(_carry.current(penalty, state.step, state.references), params)
-        structure, results = jax.tree.structure(params), []
-        columns = (structure.flatten_up_to(tree) for tree in (updates, *state.moments))
-        for (leaf, w, pieces), g, *moments in zip(rows, *columns, strict=True):
+        parts, results = penalty.at(state.step, state.references).by_leaf(params), []
+        for part, w, g, *moments in zip(parts, *columns, strict=True):
             if g is not None:
-                dtype = jnp.result_type(leaf.value)
-                change, step, moments = leaf_rule(dtypes.cast(g, dtypes.wide(dtype)), moments)
-                if pieces:
+                dtype = jnp.result_type(w)
+                change, step, moments = leaf_rule(dtypes.cast(g, dtypes.wide(dtype)), moments, part)
+                if part:
                     # Where the map gives 0 this is exactly -w, and `apply_updates` gives exactly 0.
-                    change = _prox.prox(pieces, w + change, step, start=w) - w
+                    change = part.prox(part.w + change, step) - part.w
                 g = dtypes.cast(change, dtype)
             results.append((g, *moments))
         changes, *moments = (
-            structure.unflatten([result[i] for result in results]) for i in range(1 + num_moments)
+            jax.tree.structure(params).unflatten(result[i] for result in results)
+            for i in range(1 + num_moments)
         )
         step = dtypes.cast(optax.safe_increment(state.step), jnp.int32)
         return changes, ProximalState(step, tuple(moments), mass, state.references)
 
-    return optax.GradientTransformation(init, update)
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _check_exact(penalty: Penalty, params: Any) -> None:
-    for leaf, _, pieces in by_leaf(penalty.at(jnp.zeros((), jnp.int32)), params):
-        _prox.check_exact(leaf.path, pieces)
+def _decay(name: str, value: Any) -> Any:
+    value = checks.probability(name, value)
+    if checks.is_exactly(value, 1):
+        raise ValueError(
+            f"{name} must be below 1, got 1. If optax.inject_hyperparams rounded it to the "
+            "parameters' dtype, give that hyperparam_dtype=jnp.float32."
+        )
+    return checks.poison(value, not checks.is_traced(value) or value < 1)
+
+
+def _like(value: Any, g: Array) -> Array:
+    return dtypes.real(value, g.dtype)
 
 
 def _wide_zeros(leaf: Any) -> Array:
-    return jnp.zeros_like(leaf, dtypes.wide(jnp.result_type(leaf)))
+    return jnp.zeros_like(leaves.read(leaf), dtypes.wide(jnp.result_type(leaf)))

@@ -11,10 +11,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg import select
-from jaxreg._core import checks, dtypes, leaves
-from jaxreg.penalties import _prox
-from jaxreg.penalties._pieces import Piece, total
-from jaxreg.penalties._term import Term, scalar_like, times
+from jaxreg._core import checks, dtypes, leaves, units
+from jaxreg._core.anatomy import Tree
+from jaxreg._core.leaves import Leaf
+from jaxreg.penalties._leaf import LeafPenalty
+from jaxreg.penalties._term import Term
 
 
 @jax.tree_util.register_pytree_node_class
@@ -40,13 +41,9 @@ class Penalty:
     @jax.named_scope("penalty")
     def __call__(self, params: Any) -> Array:
         """The scalar to add to a loss, in at least float32."""
-        if (
-            isinstance(params, jax.Array | np.ndarray)
-            and params.dtype == np.int32
-            and not params.ndim
-        ):
+        if isinstance(params, Array | np.ndarray) and params.dtype == np.int32 and not params.ndim:
             return _Injected(self.terms)  # pyright: ignore[reportReturnType]
-        return total([(piece, w) for _, w, pieces in by_leaf(self, params) for piece in pieces])
+        return _total([part for part in self.by_leaf(params) if part])
 
     @jax.named_scope("prox")
     def prox(self, params: Any, step_size: ArrayLike) -> Any:
@@ -56,20 +53,68 @@ class Penalty:
             ValueError: If `group_lasso` terms with different axes share a leaf. Every other sum
                 has an exact map.
         """
-        checks.number("step_size", step_size, 0)
-        results = []
-        for leaf, w, pieces in by_leaf(self, params):
-            _prox.check_exact(leaf.path, pieces)
-            if pieces:
-                w = dtypes.cast(
-                    _prox.prox(pieces, w, scalar_like(step_size, w)), jnp.result_type(leaf.value)
-                )
-            results.append(w)
-        return jax.tree.unflatten(jax.tree.structure(params), results)
+        step = checks.number("step_size", step_size, 0)
+        values, structure = jax.tree.flatten(params)
+        return structure.unflatten(
+            dtypes.cast(part.prox(part.w, dtypes.real(step, part.w.dtype)), jnp.result_type(value))
+            if part
+            else leaves.read(value)
+            for value, part in zip(values, self.by_leaf(params), strict=True)
+        )
 
-    def at(self, step: ArrayLike) -> "Penalty":
-        """The penalty with each scheduled strength replaced by its value at `step`."""
-        return Penalty(term.at(step) for term in self.terms)
+    @property
+    def scheduled(self) -> bool:
+        """Whether any strength is a schedule."""
+        return any(term.schedule for term in self.terms)
+
+    def at(self, step: Any, references: tuple[Any, ...] | None = None) -> "Penalty":
+        """The penalty with its schedules read at `step`, and with the `references` of a state."""
+        terms = [term.at(step) for term in self.terms]
+        if references is not None:
+            ties = [index for index, term in enumerate(terms) if term.kind == "tie"]
+            for index, tree in zip(ties, references, strict=True):
+                terms[index] = dataclasses.replace(
+                    terms[index], reference=dict(leaves.flatten(tree))
+                )
+        return Penalty(terms)
+
+    def references(self, params: Any, blank: Any = None) -> tuple[Any, ...]:
+        """For an optimizer's state: the reference of each `tie`, laid out like `params`.
+
+        There it is an argument of the compiled step, and not a constant within it. Leaves that are
+        not tied hold `blank`.
+        """
+        found, structure = self._terms_by_leaf(params), jax.tree.structure(params)
+        return tuple(
+            structure.unflatten(
+                term.hand_over(leaf) if term in terms else blank for leaf, terms in found
+            )
+            for term in self.terms
+            if term.kind == "tie"
+        )
+
+    def by_leaf(self, params: Any) -> list[LeafPenalty | None]:
+        """For an optimizer's step: the penalty on each leaf, or None where there is none.
+
+        Each has the leaf's value `w` in at least float32, and the methods `value()`, `gradient()`,
+        `steepness()` and `prox(v, step)`.
+        """
+        if self.scheduled:
+            raise ValueError(
+                "The penalty's strength is a schedule, which needs a step. Use penalty.at(step), "
+                "or give the penalty to jaxreg.optim, which counts steps."
+            )
+        tree = Tree(params)
+        return [
+            _on(tree, leaf, terms) if terms else None for leaf, terms in self._terms_by_leaf(params)
+        ]
+
+    def _terms_by_leaf(self, params: Any) -> list[tuple[Leaf, list[Term]]]:
+        masks = [jax.tree.leaves(select.mask(term.select, params)) for term in self.terms]
+        return [
+            (leaf, [term for term, pick in zip(self.terms, picks, strict=True) if pick])
+            for leaf, *picks in zip(leaves.flatten(params), *masks, strict=True)
+        ]
 
     def __add__(self, other: Any) -> "Penalty":
         if isinstance(other, int) and other == 0:  # The start of the builtin `sum`.
@@ -82,10 +127,7 @@ class Penalty:
         return Penalty(self.terms + other.terms)
 
     def __mul__(self, factor: Any) -> "Penalty":
-        checks.number("The factor of a Penalty", factor, 0)
-        return Penalty(
-            dataclasses.replace(term, strength=times(term.strength, factor)) for term in self.terms
-        )
+        return Penalty(term.times("The factor of a Penalty", factor) for term in self.terms)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -115,18 +157,22 @@ class _Injected(Penalty, tuple):  # pyright: ignore[reportIncompatibleMethodOver
         return tuple.__new__(cls)
 
 
-def by_leaf(penalty: Penalty, params: Any) -> list[tuple[leaves.Leaf, Any, list[Piece]]]:
-    """Each leaf, its value (widened if it is penalized) and the pieces that act on it."""
-    if any(term.schedule for term in penalty.terms):
-        raise ValueError(
-            "The penalty's strength is a schedule, which needs a step. Use penalty.at(step), or "
-            "give the penalty to jaxreg.optim, which counts steps."
-        )
-    selectors = dict.fromkeys(term.select for term in penalty.terms)
-    picks = {selector: jax.tree.leaves(select.mask(selector, params)) for selector in selectors}
-    rows = []
-    for index, leaf in enumerate(leaves.flatten(params)):
-        terms = [term for term in penalty.terms if picks[term.select][index]]
-        w = dtypes.widen(leaf.value) if terms else leaf.value
-        rows.append((leaf, w, [term.piece(leaf, w) for term in terms]))
-    return rows
+def _on(tree: Tree, leaf: Leaf, terms: list[Term]) -> LeafPenalty:
+    w = dtypes.widen(leaves.read(leaf.value))
+    absolute, squares, groups = None, [], {}
+    for term in terms:
+        strength = dtypes.real(term.strength, w.dtype)
+        if term.kind == "l1":
+            absolute = strength if absolute is None else absolute + strength
+        elif term.kind == "group_lasso":
+            axes = units.within(tree, leaf, term.axis)
+            groups[axes] = groups.get(axes, 0) + strength
+        else:
+            squares.append((strength, term.centre(leaf, w.dtype)))
+    return LeafPenalty(leaf.path, w, absolute, squares, groups)
+
+
+@jax.jit  # So that an eager call is one dispatch.
+def _total(parts: list[LeafPenalty]) -> Array:
+    with jax.numpy_dtype_promotion("standard"):
+        return sum((part.value() for part in parts), jnp.zeros((), jnp.float32))

@@ -1,14 +1,15 @@
 """What a sparse penalty has removed."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg._core import leaves
-from jaxreg.penalties._term import within_groups
+from jaxreg._core import leaves, units
+from jaxreg._core.anatomy import Tree
 from jaxreg.select import mask, weights
 
 
@@ -43,9 +44,9 @@ class Sparsity(NamedTuple):
                 path or "(array)",
                 f"{zeros:,} of {size:,}",
                 f"{zeros / max(size, 1):.1%}",
-                f"{dead:,} of {units:,}",
+                f"{dead:,} of {count:,}",
             )
-            for path, zeros, size, dead, units in rows
+            for path, zeros, size, dead, count in rows
         ]
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
         return "\n".join(
@@ -53,8 +54,19 @@ class Sparsity(NamedTuple):
         )
 
 
-def sparsity(params: Any, axis: int | tuple[int, ...] = -1, *, select: Any = weights) -> Sparsity:
-    """Counts exact zeros and dead units in each layer. `axis` is as in `group_lasso`.
+def sparsity(
+    params: Any, axis: int | Sequence[int] | None = None, *, select: Any = weights
+) -> Sparsity:
+    """Counts exact zeros and dead units in each layer.
+
+    Args:
+        params: A pytree, or one array.
+        axis: There is one unit for each index of these axes. By default a unit is the weights that
+            share one entry of the bias.
+        select: The leaves to count; see `jaxreg.select`.
+
+    Returns:
+        The counts, which print as a table.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.sparsity({"kernel": jnp.array([[0.0, 1.0], [0.0, 0.0]])}))
@@ -62,12 +74,12 @@ def sparsity(params: Any, axis: int | tuple[int, ...] = -1, *, select: Any = wei
     kernel  3 of 4  75.0%      1 of 2
     total   3 of 4  75.0%      1 of 2
     """
-    layers = {}
+    layers, tree = {}, Tree(params)
     picks = jax.tree.leaves(mask(select, params))
-    for leaf, pick in zip(leaves.flatten(params), picks, strict=True):
+    for leaf, pick in zip(tree.leaves, picks, strict=True):
         if pick:
-            zero = jnp.asarray(leaf.value) == 0
-            dead = zero.all(within_groups(leaf, axis))
+            zero = jnp.asarray(leaves.read(leaf.value)) == 0
+            dead = zero.all(units.within(tree, leaf, axis))
             layers[leaf.path] = Layer(zero.sum(), math.prod(leaf.shape), dead.sum(), dead.size)
     zeros = jnp.stack([layer.zeros for layer in layers.values()]).astype(float).sum()
     return Sparsity(layers, zeros / float(sum(layer.size for layer in layers.values())))

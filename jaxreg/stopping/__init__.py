@@ -7,7 +7,8 @@ from jaxreg.stopping._rules import (
     stop_when_converged,
     stop_when_diverging,
 )
-from jaxreg.stopping._stopper import Stopper, StoppingState
+from jaxreg.stopping._state import StoppingState
+from jaxreg.stopping._stopper import Stopper
 
 __all__ = [
     "Stopper",

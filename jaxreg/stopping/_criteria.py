@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxreg._core import checks
+
 
 class Evaluation(NamedTuple):
     """What a rule sees: the evaluation's index and its signed metrics."""
@@ -73,6 +75,12 @@ class Criterion:
     threshold: Any
     patience: Any
     warmup: Any
+
+    def valid(self) -> Array | None:
+        """Whether the traced numbers passed their checks, or None if none is traced."""
+        if not any(map(checks.is_traced, jax.tree.leaves(self))):
+            return None
+        return jnp.isfinite(self.threshold) & (self.patience >= 0) & (self.warmup >= 0)
 
     def init(self) -> Streak:
         return Streak(jnp.zeros((), jnp.int32), jnp.full((), jnp.inf, jnp.result_type(float)))

@@ -14,7 +14,8 @@ from jax.typing import ArrayLike
 from jaxreg._core import checks
 from jaxreg.stopping import _criteria
 from jaxreg.stopping._criteria import Criterion
-from jaxreg.stopping._stopper import Stopper, StoppingState
+from jaxreg.stopping._state import StoppingState
+from jaxreg.stopping._stopper import Stopper
 
 
 def early_stopping(
@@ -24,6 +25,15 @@ def early_stopping(
 
     To improve, a metric must be finite and beat the best by more than `min_delta`.
 
+    Args:
+        patience: The number of evaluations to wait.
+        min_delta: The least change that counts as an improvement.
+        mode: "min" for a loss, "max" for a score.
+        warmup: The number of evaluations at the start that do not count.
+
+    Returns:
+        The rule.
+
     >>> import jaxreg
     >>> stopper = jaxreg.early_stopping(patience=2)
     >>> state = stopper.init(0.0)
@@ -32,7 +42,7 @@ def early_stopping(
     >>> print(state.should_stop, state.best_step, state.best_params)
     True 1 11.0
     """
-    checks.number("min_delta", min_delta, 0)
+    min_delta = checks.number("min_delta", min_delta, 0)
     checks.choice("mode", mode, ("min", "max"))
     return _rule(_criteria.no_improvement, min_delta, patience, warmup, mode, min_delta)
 
@@ -42,13 +52,20 @@ def stop_after(
 ) -> Stopper:
     """A fixed budget: stops at the `evaluations`-th evaluation after the warm-up.
 
+    Args:
+        evaluations: The budget.
+        mode: "min" for a loss, "max" for a score.
+        warmup: The number of evaluations at the start that do not count.
+
+    Returns:
+        The rule.
+
     >>> import jaxreg
     >>> stopper = jaxreg.early_stopping(5) | jaxreg.stop_after(3)
     >>> print(stopper.run(lambda w, i: (w / 2, w), 1.0, max_steps=100).state.step)
     3
     """
-    _check_count("evaluations", evaluations, 1)
-    return _rule(_criteria.always, 0.0, evaluations, warmup, mode)
+    return _rule(_criteria.always, 0.0, _count("evaluations", evaluations, 1), warmup, mode)
 
 
 def stop_when_converged(
@@ -61,14 +78,22 @@ def stop_when_converged(
 ) -> Stopper:
     """Stops once `|metric - previous| < tolerance`, `patience` times in a row.
 
-    With `relative`, the tolerance is a share of `|previous|`.
+    Args:
+        tolerance: The least change that counts as progress.
+        patience: The number of small changes in a row to wait for.
+        relative: Take the tolerance as a share of `|previous|`.
+        mode: "min" for a loss, "max" for a score.
+        warmup: The number of evaluations at the start that do not count.
+
+    Returns:
+        The rule.
 
     >>> import jaxreg
     >>> stopper = jaxreg.stop_when_converged(0.1)
     >>> print(stopper.run(lambda w, i: (w / 2, w), 1.0, max_steps=100).curves()[1])
     [1.     0.5    0.25   0.125  0.0625]
     """
-    checks.number("tolerance", tolerance, 0, above=True)
+    tolerance = checks.number("tolerance", tolerance, 0, above=True)
     relative = checks.boolean("relative", relative)
     test = _criteria.small_relative_change if relative else _criteria.small_change
     return _rule(test, tolerance, patience, warmup, mode)
@@ -81,12 +106,21 @@ def stop_when_diverging(
 
     A metric that is not finite counts as diverged.
 
+    Args:
+        max_gap: The widest gap that is allowed.
+        patience: The number of wider gaps in a row to wait for.
+        mode: "min" for a loss, "max" for a score.
+        warmup: The number of evaluations at the start that do not count.
+
+    Returns:
+        The rule.
+
     >>> import jaxreg
     >>> stopper = jaxreg.stop_when_diverging(0.2)
     >>> print(stopper.update(stopper.init(), 0.8, train_metric=0.5).should_stop)
     True
     """
-    checks.number("max_gap", max_gap, 0)
+    max_gap = checks.number("max_gap", max_gap, 0)
     return _rule(_criteria.wide_gap, max_gap, patience, warmup, mode)
 
 
@@ -103,6 +137,9 @@ def retraining(state: StoppingState, *, until: str = "step", mode: str = "min") 
             reaches the `train_metric` recorded at the best: go on from `state.best_params`. That
             may never happen, so set a budget too.
         mode: That of the first run.
+
+    Returns:
+        The rule.
 
     >>> import jaxreg
     >>> first = jaxreg.early_stopping(2).run(lambda w, i: (w + 1, (w - 2) ** 2), 0.0, 100).state
@@ -121,11 +158,11 @@ def retraining(state: StoppingState, *, until: str = "step", mode: str = "min") 
                 f"{state.best_train_metric}. In the first run, pass train_metric= to update."
             )
     if until == "step":
-        criterion = Criterion(_criteria.always, 0.0, state.best_step + 1, 0)
+        criterion = Criterion(_criteria.always, 0.0, _count("state", state.best_step + 1, 1), 0)
     else:
         target = state.best_train_metric * (-1 if mode == "max" else 1)
         criterion = Criterion(_criteria.reached, target, 1, 0)
-    return Stopper(criterion, 0.0, 0, mode, keeps_latest=True)
+    return Stopper(criterion, 0.0, 0, mode, keeps_latest=True, valid=criterion.valid())
 
 
 def _rule(
@@ -136,14 +173,18 @@ def _rule(
     mode: str | None,
     min_delta: Any = 0.0,
 ) -> Stopper:
-    _check_count("patience", patience, 0)
-    _check_count("warmup", warmup, 0)
+    patience, warmup = _count("patience", patience, 0), _count("warmup", warmup, 0)
     if mode is not None:
         checks.choice("mode", mode, ("min", "max"))
-    return Stopper(Criterion(test, threshold, patience, warmup), min_delta, warmup, mode)
+    criterion = Criterion(test, threshold, patience, warmup)
+    return Stopper(criterion, min_delta, warmup, mode, valid=criterion.valid())
 
 
-def _check_count(name: str, value: Any, low: int) -> None:
+def _count(name: str, value: Any, low: int) -> Any:
+    """The count, which is -1 if it is traced and would be refused."""
     if not checks.is_traced(value):
         checks.integer(name, value, low)
-    checks.number(name, value, low, 2**31 - 1)
+    number = checks.number(name, value, low, 2**31 - 1)
+    if not checks.is_traced(value):
+        return value
+    return jnp.where(number == jnp.round(number), jnp.asarray(value, jnp.int32), -1)

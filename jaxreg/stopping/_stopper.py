@@ -1,8 +1,8 @@
-"""What all stopping rules share: the state, the snapshot of the best parameters, and the loop."""
+"""What all stopping rules share: how an evaluation changes the state."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,42 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, leaves
+from jaxreg.stopping import _loop, _snapshot
 from jaxreg.stopping._criteria import Combination, Criterion, Evaluation, improves
-
-
-class StoppingState(NamedTuple):
-    """The state of a `Stopper`. Once `should_stop` is true, no update changes it.
-
-    Attributes:
-        should_stop: Whether the rule has fired.
-        best_params: A copy of the parameters at `best_step`; the initial ones until then.
-        best_metric: The metric at `best_step`. One that is not finite is never the best.
-        best_step: The index of the best evaluation, from 0; -1 while there is none.
-        best_train_metric: The `train_metric` given at `best_step`, or NaN.
-        step: The number of evaluations so far.
-        streaks: What the rules remember.
-    """
-
-    should_stop: Array
-    best_params: Any
-    best_metric: Array
-    best_step: Array
-    best_train_metric: Array
-    step: Array
-    streaks: Any
-
-
-class Run(NamedTuple):
-    """The last carry and stopping state of `Stopper.run`, and the metrics, NaN after the stop."""
-
-    carry: Any
-    state: StoppingState
-    metrics: Array
-    train_metrics: Array
-
-    def curves(self) -> tuple[Array, Array]:
-        """The training and validation metrics up to the stop. Call it outside `jit`."""
-        return self.train_metrics[: self.state.step], self.metrics[: self.state.step]
+from jaxreg.stopping._state import Run, StoppingState
 
 
 @jax.tree_util.register_dataclass
@@ -62,6 +29,20 @@ class Stopper:
     warmup: Any
     mode: str | None = dataclasses.field(metadata={"static": True})
     keeps_latest: bool = dataclasses.field(default=False, metadata={"static": True})
+    host: bool = dataclasses.field(default=False, metadata={"static": True})
+    overwrites: bool = dataclasses.field(default=False, metadata={"static": True})
+    valid: Array | None = None
+
+    def on_host(self) -> "Stopper":
+        """The same rule, keeping its snapshot in NumPy arrays. It is for Python loops."""
+        return dataclasses.replace(self, host=True)
+
+    def in_place(self) -> "Stopper":
+        """The same rule, writing each new snapshot over the last, so that there are never two.
+
+        `update` then uses up the `best_params` of the state that it is given.
+        """
+        return dataclasses.replace(self, overwrites=True)
 
     def init(self, params: Any = None) -> StoppingState:
         """The state before any evaluation.
@@ -69,16 +50,14 @@ class Stopper:
         `params` is any pytree of arrays: include batch statistics, so that they are restored with
         the weights that they belong to. `None` keeps no snapshot.
         """
-        for path, value in leaves.flatten(params):
-            if not (hasattr(value, "dtype") or jnp.isscalar(value)):
-                raise TypeError(
-                    f"params must hold only arrays, but the leaf {path!r} is {checks.show(value)}. "
-                    "Pass nnx.state(model), or eqx.filter(model, eqx.is_array)."
-                )
+        copy = _snapshot.to_host if self.host else jnp.array
+        return self._start(jax.tree.map(copy, _snapshot.arrays(params)))
+
+    def _start(self, snapshot: Any) -> StoppingState:
         dtype = jnp.result_type(float)
         return StoppingState(
             should_stop=jnp.array(False),
-            best_params=jax.tree.map(jnp.array, params),
+            best_params=snapshot,
             best_metric=jnp.full((), self._sign * jnp.inf, dtype),
             best_step=jnp.full((), -1, jnp.int32),
             best_train_metric=jnp.full((), jnp.nan, dtype),
@@ -96,7 +75,16 @@ class Stopper:
     ) -> StoppingState:
         """The state after one more evaluation, in which `params` scored `metric`."""
         checks.instance("state", state, StoppingState, "from stopper.init(params)")
-        return _update(self, state, metric, params, train_metric)
+        metrics = jax.tree.map(leaves.read, (metric, train_metric))
+        new, improved = _judge(self, state._replace(best_params=None), *metrics)
+        if self.host:
+            best = _snapshot.on_host(improved, params, state.best_params, self.overwrites)
+        else:
+            choose = _snapshot.in_place if self.overwrites else _snapshot.on_device
+            best = choose(
+                improved, self.valid, jax.tree.map(leaves.read, params), state.best_params
+            )
+        return new._replace(best_params=best)
 
     def run(
         self,
@@ -117,6 +105,9 @@ class Stopper:
             max_steps: The most evaluations to make.
             params: Picks from the carry what the snapshot keeps. By default, all of it.
 
+        Returns:
+            The last `carry` and `state`, and the `metrics` and `train_metrics` of each step.
+
         >>> import jaxreg
         >>> step = lambda w, index: (w + 1, (w + 1 - 3) ** 2)
         >>> run = jaxreg.early_stopping(2).run(step, 0.0, max_steps=100)
@@ -126,29 +117,25 @@ class Stopper:
         checks.function("step", step, "carry, index")
         max_steps = checks.integer("max_steps", max_steps)
 
-        def advance(run: Run) -> Run:
-            index = run.state.step
-            result = step(run.carry, index)
+        def evaluate(carry: Any, state: StoppingState, index: Array) -> Any:
+            result = step(carry, index)
             if not isinstance(result, tuple) or len(result) not in (2, 3):
                 raise TypeError(
                     "step must return (carry, metric) or (carry, metric, train_metric), got "
                     f"{checks.show(result)}."
                 )
-            carry, metric = result[:2]
-            train_metric = result[2] if len(result) == 3 else None
-            state = self.update(run.state, metric, params(carry), train_metric=train_metric)
-            curves = (
-                curve if value is None else curve.at[index].set(jnp.asarray(value, curve.dtype))
-                for curve, value in ((run.metrics, metric), (run.train_metrics, train_metric))
+            carry, metric, train_metric = (*result, None)[:3]
+            state = self.update(state, metric, params(carry), train_metric=train_metric)
+            both = [metric, jnp.nan if train_metric is None else train_metric]
+            return (
+                carry,
+                state,
+                jnp.stack([jnp.asarray(each, state.best_metric.dtype) for each in both]),
             )
-            return Run(carry, state, *curves)
 
-        blank = jnp.full(max_steps, jnp.nan, jnp.result_type(float))
-        return jax.lax.while_loop(
-            lambda run: ~run.state.should_stop & (run.state.step < max_steps),
-            advance,
-            Run(carry, self.init(params(carry)), blank, blank),
-        )
+        # The loop's results are new arrays, so the first snapshot need not be a copy.
+        carry = jax.tree.map(leaves.read, carry)
+        return _loop.run(evaluate, carry, self._start(_snapshot.arrays(params(carry))), max_steps)
 
     def __or__(self, other: "Stopper") -> "Stopper":
         return self._combine(other, both=False)
@@ -164,6 +151,7 @@ class Stopper:
                 f"Combined rules watch one metric, but have mode={self.mode!r} and "
                 f"mode={other.mode!r}. Give them the same mode."
             )
+        checked = [each.valid for each in (self, other) if each.valid is not None]
         with jax.numpy_dtype_promotion("standard"):
             return Stopper(
                 Combination(self.criterion, other.criterion, both),
@@ -171,6 +159,9 @@ class Stopper:
                 jnp.maximum(self.warmup, other.warmup),
                 self.mode or other.mode,
                 self.keeps_latest or other.keeps_latest,
+                self.host or other.host,
+                self.overwrites or other.overwrites,
+                jnp.stack(checked).all() if checked else None,
             )
 
     @property
@@ -178,15 +169,14 @@ class Stopper:
         return -1 if self.mode == "max" else 1
 
 
-# Jitted, so that a call from a Python loop is one dispatch and returns fresh arrays and boxes.
 @jax.jit
 @jax.named_scope("stopping")
-def _update(
-    stopper: Stopper, state: StoppingState, metric: Any, params: Any, train_metric: Any
-) -> StoppingState:
+def _judge(
+    stopper: Stopper, state: StoppingState, metric: Any, train_metric: Any
+) -> tuple[StoppingState, Array]:
+    """The next state, but for its snapshot, and whether this evaluation is the new best."""
     sign, dtype = stopper._sign, state.best_metric.dtype
     loss = sign * _scalar("metric", metric, dtype)
-    _check_same_layout(params, state.best_params)
     train_loss = (
         None if train_metric is None else sign * _scalar("train_metric", train_metric, dtype)
     )
@@ -198,30 +188,24 @@ def _update(
     warmup = jnp.asarray(stopper.warmup, jnp.int32)
     superseded = stopper.keeps_latest | ((state.best_step < warmup) & (state.step >= warmup))
     to_beat = jnp.where(superseded, jnp.inf, sign * state.best_metric)
-    running = ~state.should_stop
-    improved = running & improves(loss, to_beat, jnp.asarray(stopper.min_delta, dtype))
+    running, valid = ~state.should_stop, True if stopper.valid is None else stopper.valid
+    improved = running & valid & improves(loss, to_beat, jnp.asarray(stopper.min_delta, dtype))
 
-    best_params, best_metric, best_step, best_train_metric = _choose(
+    best_metric, best_step, best_train_metric = _choose(
         improved,
-        (params, sign * loss, state.step, jnp.nan if train_loss is None else sign * train_loss),
-        (state.best_params, state.best_metric, state.best_step, state.best_train_metric),
+        (sign * loss, state.step, jnp.nan if train_loss is None else sign * train_loss),
+        (state.best_metric, state.best_step, state.best_train_metric),
     )
     step, streaks = _choose(running, (state.step + 1, streaks), (state.step, state.streaks))
+    stop = state.should_stop | fired | jnp.logical_not(valid)
+    best_metric = checks.poison(best_metric, valid)
     return StoppingState(
-        state.should_stop | fired,
-        best_params,
-        best_metric,
-        best_step,
-        best_train_metric,
-        step,
-        streaks,
-    )
+        stop, None, best_metric, best_step, best_train_metric, step, streaks
+    ), improved
 
 
 def _choose(condition: Array, new: Any, old: Any) -> Any:
-    structure = jax.tree.structure(old)
-    pairs = zip(jax.tree.leaves(new), jax.tree.leaves(old), strict=True)
-    return structure.unflatten([jnp.where(condition, a, b) for a, b in pairs])
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
 
 
 def _scalar(name: str, value: Any, dtype: Any) -> Array:
@@ -237,14 +221,3 @@ def _scalar(name: str, value: Any, dtype: Any) -> Array:
             f"{name} must be one number, got {checks.show(value)}. Reduce it, as in {name}.mean()."
         )
     return jnp.asarray(value, dtype)
-
-
-def _check_same_layout(params: Any, snapshot: Any) -> None:
-    new, old = ({leaf.path: leaf.shape for leaf in leaves.flatten(t)} for t in (params, snapshot))
-    if list(new.items()) != list(old.items()):
-        path = next((path for path in new | old if new.get(path) != old.get(path)), "")
-        raise ValueError(
-            f"params differs from what stopper.init was given: the leaf {path!r} has shape "
-            f"{new.get(path, 'missing')} now and {old.get(path, 'missing')} then. Pass the same "
-            "pytree to both."
-        )

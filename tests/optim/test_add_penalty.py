@@ -101,6 +101,43 @@ def test_the_reference_is_an_argument_and_survives_donation():
         params, _ = step(params, tx.init(params))
 
 
+def test_one_copy_of_the_tied_leaves_is_left_on_the_device():
+    def held():
+        return sum(array.size for array in jax.live_arrays() if array.shape in ((7, 13), (13,)))
+
+    params = {"kernel": jnp.ones((7, 13)), "bias": jnp.ones(13)}
+    before = held()
+    penalty = jaxreg.tie(1.0, params, select=select.weights - select.matching("bias"))
+    assert held() - before == 7 * 13
+    state = optim.add_penalty(penalty).init(params)
+    assert held() - before == 7 * 13
+    state.references[0]["kernel"].delete()
+    assert penalty(params | {"kernel": params["kernel"] + 2}) == 2 * 7 * 13
+
+
+def test_the_reference_may_be_the_starting_point_or_only_shapes():
+    expected = optim.add_penalty(jaxreg.tie(1.0, REFERENCE)).init(PARAMS)
+    chex.assert_trees_all_equal(optim.add_penalty(jaxreg.tie(1.0)).init(REFERENCE), expected)
+    abstract = jaxreg.tie(1.0, jax.eval_shape(lambda: REFERENCE))
+    tx = optim.add_penalty(abstract)
+    chex.assert_trees_all_equal_shapes_and_dtypes(jax.eval_shape(tx.init, PARAMS), expected)
+    assert np.isnan(tx.init(PARAMS).references[0]["kernel"]).all()
+    updates, _ = jax.jit(tx.update)(REFERENCE, expected, PARAMS)
+    chex.assert_trees_all_close(updates, PARAMS, atol=1e-6)
+    for penalty in abstract, jaxreg.tie(1.0):
+        with pytest.raises(ValueError, match="holds no values"):
+            penalty(PARAMS)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
+def test_the_reference_is_sharded_like_its_weights(wrap):
+    with jax.set_mesh(jax.make_mesh((2,), ("d",))):
+        params = jax.device_put(REFERENCE["kernel"], jax.P(None, "d"))
+        [held] = wrap(optim.add_penalty(jaxreg.tie(1.0, PARAMS["kernel"])).init)(params).references
+    assert held.addressable_shards[0].data.shape == (3, 1)
+    np.testing.assert_array_equal(held, PARAMS["kernel"])
+
+
 def test_tree_map_params_finds_the_reference():
     tx = optim.add_penalty(jaxreg.tie(1.0, REFERENCE))
     state = optax.tree_map_params(tx, jnp.shape, tx.init(PARAMS))
@@ -108,7 +145,7 @@ def test_tree_map_params_finds_the_reference():
 
 
 def test_bad_input():
-    with pytest.raises(TypeError, match=r"penalty must be a Penalty, got 0\.1"):
+    with pytest.raises(TypeError, match=r"penalty must be a Penalty, .*got 0\.1"):
         optim.add_penalty(0.1)
     tx = optim.add_penalty(jaxreg.l2(0.1))
     with pytest.raises(ValueError, match="params is None"):

@@ -4,7 +4,7 @@ import optax
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxreg import optim
+from jaxreg import optim, select
 from tests.optim.train import train
 
 
@@ -30,6 +30,13 @@ def test_a_vector_is_one_unit_and_reaches_the_constrained_minimum():
     tx = optax.chain(optax.sgd(0.1), optim.max_norm(1.0))
     w = train(tx, lambda w: ((w - np.array([3, 4])) ** 2).sum(), np.float32([1, 0]), 50)
     np.testing.assert_allclose(w, [0.6, 0.8], rtol=1e-5)
+
+
+def test_each_vector_of_a_stack_is_one_unit():
+    params = {"kernel": np.zeros((2, 3, 2), np.float32), "bias": np.float32([[3, 4], [0, 0.5]])}
+    tx = optim.max_norm(1.0, select=select.everything)
+    bias = train(tx, lambda w: 0.0, params, 1)["bias"]
+    np.testing.assert_allclose(bias, [[0.6, 0.8], [0, 0.5]], rtol=1e-6)
 
 
 def test_axis_chooses_the_units():

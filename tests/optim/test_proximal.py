@@ -5,7 +5,6 @@ import numpy as np
 import optax
 import pytest
 import scipy.optimize
-from flax import nnx
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets, linear_model
@@ -91,7 +90,8 @@ def first_adam_step(w, g, rate, strength):
 def test_an_adam_step_on_a_group_is_its_proximal_map_to_second_order(seed, strength):
     rng = np.random.default_rng(seed)
     w, g = rng.normal(size=8), rng.normal(size=8) * 10 ** rng.uniform(-1, 1, 8)
-    v, threshold = w - 0.01 * np.sign(g), 0.01 * strength / np.abs(g)
+    step = 0.01 / np.maximum(np.abs(g), strength * np.abs(w) / np.linalg.norm(w))
+    v, threshold = w - step * g, step * strength
     excess = lambda r: np.linalg.norm(v / (r + threshold)) - 1  # noqa: E731
     r = scipy.optimize.brentq(excess, 0, 100) if excess(0) > 0 else 0
     expected = v * r / (r + threshold)
@@ -106,10 +106,24 @@ def test_groups_without_weights_gradients_or_rate_stay_finite():
         (zeros, zeros, 0.1, 0),
         (zeros, ones, 0.0, 0),
         (ones, ones, 0.0, 1),
-        (ones, zeros, 0.1, 0),
+        (ones / 20, zeros, 0.1, 0),
     ]:
         np.testing.assert_array_equal(first_adam_step(w, g, rate, 1.0), expected)
     assert np.isnan(first_adam_step(ones, ones * np.nan, 0.1, 1.0)).all()
+
+
+def test_a_weight_with_no_gradient_moves_by_at_most_the_rate():
+    w = np.float32([[0.5, -0.1], [0.02, 3]])
+
+    @jax.jit
+    def moves(s):
+        penalties = jaxreg.l1(s), jaxreg.l2(s), jaxreg.group_lasso(s), jaxreg.tie(s, 2 * w)
+        txs = [optim.proximal_adam(1e-3, penalty) for penalty in (*penalties, sum(penalties[:3]))]
+        return [tx.update(0 * w, tx.init(w), w)[0] * np.sign(w) for tx in txs]
+
+    for strength in (1e-4, 1e3):
+        expected = np.broadcast_to(np.reshape([-1, -1, -1, 1, -1], (5, 1, 1)) * 1e-3, (5, 2, 2))
+        np.testing.assert_allclose(moves(strength), expected, rtol=0.06)
 
 
 SCHEDULE = optax.linear_schedule(0.0, 0.1, 4)
@@ -142,39 +156,6 @@ def test_narrow_parameters_get_exact_zeros_and_wide_moments(dtype):
     start = jnp.array([0.3, -0.7], dtype)
     assert train(tx, wavy, start, 20).tolist() == [0, 0]
     assert {moment.dtype for moment in tx.init(start).moments} == {np.dtype(np.float32)}
-
-
-@pytest.mark.parametrize("make", [optim.proximal_adam, lambda *a: optim.proximal_sgd(*a, 0.9)])
-def test_inside_optax_wrappers(make):
-    penalty = jaxreg.l1(optax.linear_schedule(1.0, 3.0, 4))
-    expected = train(make(0.1, penalty), wavy, PARAMS, 5)
-    assert expected["kernel"][1, 0] == 0
-    labels = {"kernel": 0, "bias": 1}
-    injected = optax.inject_hyperparams(lambda rate, penalty: make(rate, penalty))
-    for tx, steps in [
-        (optax.MultiSteps(make(0.1, penalty), 2), 10),
-        (injected(0.1, penalty), 5),
-        (optax.partition({0: make(0.1, penalty), 1: optax.set_to_zero()}, labels), 5),
-    ]:
-        kernel = train(tx, wavy, PARAMS, steps)["kernel"]
-        np.testing.assert_allclose(kernel, expected["kernel"], rtol=1e-5, atol=0)
-
-
-def test_inject_hyperparams_takes_the_optimizers_themselves():
-    penalty = jaxreg.l1(1.0)
-    for make, options in [(optim.proximal_adam, {}), (optim.proximal_sgd, {"momentum": 0.5})]:
-        injected = optax.inject_hyperparams(make)(SCHEDULE, penalty, **options)
-        expected = train(make(SCHEDULE, penalty, **options), wavy, PARAMS, 5)
-        chex.assert_trees_all_close(train(injected, wavy, PARAMS, 5), expected, atol=1e-5)
-
-
-def test_nnx_optimizer():
-    model = nnx.Linear(2, 2, rngs=nnx.Rngs(0))
-    tx = optax.chain(optim.proximal_adam(0.1, jaxreg.group_lasso(100.0)), optim.max_norm(1.0))
-    optimizer = nnx.Optimizer(model, tx, wrt=nnx.Param)
-    nnx.jit(lambda m, o: o.update(m, nnx.grad(lambda m: m(jnp.ones(2)).sum())(m)))(model, optimizer)
-    assert jaxreg.sparsity(nnx.state(model)).layers["kernel"] == (4, 4, 2, 2)
-    np.testing.assert_allclose(model.bias[...], -0.1, rtol=1e-5)
 
 
 L1 = jaxreg.l1(0.1)

@@ -123,6 +123,26 @@ def test_tie_pairs_by_path_and_outlives_its_source():
     assert penalty({"kernel": model.kernel[...], "bias": np.ones(2)}) == 4 * 9 + 2
 
 
+def test_tie_copies_a_numpy_array_before_it_returns():
+    reference = np.zeros(3, np.float32)
+    penalty = jaxreg.tie(2.0, reference)
+    reference += 1
+    assert jax.jit(penalty)(np.zeros(3)) == 0
+
+
+def test_tie_keeps_all_of_a_reference_that_its_selector_cannot_judge():
+    penalty = jaxreg.tie(2.0, {"w": W, "old_head": W}, select={"w": True, "head": False})
+    assert jax.jit(penalty)({"w": W + 1, "head": W}) == pytest.approx(W.size)
+
+
+def test_traced_factors_that_would_be_refused_give_nan():
+    def values(bad):
+        penalties = bad * jaxreg.l2(1.0), jaxreg.elastic_net(1.0, 1 - bad), jaxreg.l1(lambda _: bad)
+        return [penalty.at(0)(W) for penalty in penalties]
+
+    assert np.isnan(jax.jit(values)(-0.5)).all()
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

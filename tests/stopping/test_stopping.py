@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -88,6 +90,37 @@ def test_runs_under_vmap_stop_on_their_own():
     np.testing.assert_array_equal(runs.metrics, [[3, 4, NAN, NAN, NAN], curves[1]])
 
 
+def test_a_step_under_vmap_does_not_touch_the_whole_curves():
+    """A choice between old and new curves at each step would make the loop quadratic."""
+    run = jax.vmap(jax.vmap(lambda w: jaxreg.early_stopping(2).run(lambda w, _: (w, w), w, 1009)))
+    program = str(jax.make_jaxpr(run)(np.ones((2, 3))))
+    assert "1009]" in program
+    assert not re.search(r"1009\] = select_n", program)
+
+
+def test_the_loop_has_a_forward_derivative():
+    def best(rate):
+        return jaxreg.stop_after(3).run(lambda w, _: (w * rate, w), 1.0, 9).state.best_params
+
+    assert jax.jit(jax.jacfwd(best))(0.5) == 3 * 0.5**2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda bad: jaxreg.early_stopping(bad),
+        lambda bad: jaxreg.stop_after(9) & jaxreg.early_stopping(5, warmup=bad),
+    ],
+)
+def test_a_traced_count_that_would_be_refused_stops_with_nan(make):
+    run = jax.jit(lambda bad: make(bad).run(lambda w, _: (w, w), 1.0, 3).state)
+    for bad in (-1.0, 2.5, NAN):
+        state = run(bad)
+        assert np.isnan([state.best_metric, state.best_params]).all()
+        assert (state.should_stop, state.best_step) == (True, -1)
+    assert run(2.0).best_metric == 1
+
+
 def test_a_compiled_loop_stops_computing():
     calls = []
 
@@ -111,16 +144,49 @@ def test_the_snapshot_survives_donation(wrap):
     assert (first.best_params.tolist(), second.best_params.tolist()) == ([0] * 3, [1] * 3)
 
 
-def test_an_nnx_snapshot_stays_as_it_was():
-    rngs = nnx.Rngs(0)
-    model = nnx.Sequential(nnx.BatchNorm(2, rngs=rngs), nnx.Dropout(0.5, rngs=rngs))
-    stopper = jaxreg.early_stopping(2)
+PLACES = {
+    "device": jaxreg.early_stopping(2),
+    "device, in place": jaxreg.stop_after(9) | jaxreg.early_stopping(2).in_place(),
+    "host": jaxreg.stop_after(9) | jaxreg.early_stopping(2).on_host(),
+    "host, in place": jaxreg.early_stopping(2).on_host().in_place(),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_snapshots_of_a_numpy_array_that_changes_and_when_to_save(place):
+    stopper, weights = PLACES[place], np.zeros(1_000_000, np.float32)
+    for _ in range(5):  # A late read is a race, which one run may win.
+        weights[:] = 0
+        states = [stopper.init(weights)]
+        for loss in (0.9, 0.5, 0.6, 0.7, 0.1):
+            weights += 1
+            states.append(stopper.update(states[-1], loss, weights))
+        assert (np.asarray(states[-1].best_params) == 2).all()
+        assert "in place" in place or not np.asarray(states[0].best_params).any()
+    assert [bool(state.improved) for state in states] == [False, True, True, False, False, False]
+    assert isinstance(states[-1].best_params, np.ndarray) == ("host" in place)
+
+
+def test_in_place_never_holds_a_second_snapshot():
+    for place, where in [
+        ("device, in place", lambda array: array.unsafe_buffer_pointer()),
+        ("host, in place", id),
+    ]:
+        first = PLACES[place].init(jnp.zeros(3))
+        address = where(first.best_params)
+        assert where(PLACES[place].update(first, 1.0, jnp.ones(3)).best_params) == address
+
+
+@pytest.mark.parametrize("place", ["device", "host"])
+def test_an_nnx_snapshot_stays_as_it_was(place):
+    model = nnx.Dict(mean=nnx.BatchStat(jnp.zeros(2)), key=nnx.RngKey(jax.random.key(0)))
+    stopper = PLACES[place]
     first = stopper.init(nnx.state(model))
     second = stopper.update(first, 1.0, nnx.state(model))
     for state in (first, second):
-        model.layers[0].mean[...] += 1
+        model.mean.set_value(jnp.ones(2))
         nnx.update(model, state.best_params)
-        assert model.layers[0].mean[...].tolist() == [0, 0]
+        assert model.mean[...].tolist() == [0, 0]
 
 
 @pytest.mark.parametrize(("mode", "sign"), [("min", 1), ("max", -1)])
@@ -149,6 +215,7 @@ STOPPER = jaxreg.early_stopping(1)
             "'w' has shape missing",
         ),
         (lambda: STOPPER.update(STOPPER.init(), {"w": 1.0}, 1.0), TypeError, "got a dict"),
+        (lambda: STOPPER.on_host().run(lambda w, i: (w, w), 0.0, 3), ValueError, "Python loop"),
         (lambda: STOPPER.run(lambda w, i: w, 0.0, 3), TypeError, "step must return"),
         (lambda: feed(jaxreg.stop_when_diverging(1.0), [1]), ValueError, "train_metric="),
         (lambda: jaxreg.retraining(STOPPER.init()), ValueError, "no best evaluation"),

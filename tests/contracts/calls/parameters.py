@@ -29,4 +29,11 @@ add(
 add("retraining", use=evaluate, state=STOPPER.update(STOPPER.init(), 1.0))
 plainly("select.", "as_selector describe mask", use=lambda _: ())
 add("select.matching", lambda glob: select.mask(select.matching(glob), PARAMS), glob="kernel")
+BLOCKS = {"h": [PARAMS, PARAMS]}
+add(
+    "optim.layerwise_decay",
+    use=lambda tx: tx.update(BLOCKS, tx.init(BLOCKS))[0],
+    decay=0.3,
+    stack_axis=0,
+)
 plainly("optim.", "add_penalty max_norm proximal_adam proximal_sgd", use=step, momentum=0.9)

@@ -22,6 +22,11 @@ def penalty(strength):
     return jaxreg.elastic_net(strength) + tie
 
 
+def layerwise(key, x, decay):
+    return optim.layerwise_decay(decay).update({"h": x}, optax.EmptyState())[0]
+
+
+LAYERWISE = optim.layerwise_decay(0.3)
 ROWS = [
     row("add_penalty", lambda knob: optim.add_penalty(penalty(knob))),
     row("proximal_sgd", lambda knob: optim.proximal_sgd(knob, penalty(0.1), 0.9, nesterov=True)),
@@ -32,4 +37,12 @@ ROWS = [
         spec=(None, "a"),
     ),
     row("max_norm", optim.max_norm, spec=(None, "a")),
+    Row(
+        "optim.layerwise_decay",
+        layerwise,
+        (4, 6, 6),
+        0.3,
+        (-1.0, 1.5),
+        state=lambda: optax.chain(optax.adam(0.1), LAYERWISE).init({"h": jnp.ones((2, 2, 2))}),
+    ),
 ]

@@ -1,0 +1,32 @@
+"""What the transformations check and keep."""
+
+from typing import Any
+
+import jax
+import optax
+
+from jaxreg._core import checks
+from jaxreg.penalties import Penalty
+
+
+def check_penalty(penalty: Any) -> None:
+    checks.instance("penalty", penalty, Penalty, "a Penalty, such as jaxreg.l2(1e-4)")
+
+
+def references(penalty: Penalty, params: Any) -> tuple[Any, ...]:
+    """The reference of each `tie`, for the state."""
+    if isinstance(params, optax.LookaheadParams):
+        raise ValueError(
+            "params holds the fast and slow weights of optax.lookahead. Put the penalty inside it: "
+            "optax.lookahead(optax.chain(optim.add_penalty(penalty), optimizer), ...)."
+        )
+    if not jax.tree.leaves(params):  # The placeholder of `optax.tree_map_params`.
+        return tuple(params for term in penalty.terms if term.kind == "tie")
+    return penalty.references(params, optax.MaskedNode())
+
+
+def columns(params: Any, *trees: Any) -> list[list[Any]]:
+    """What each tree holds at the leaves of `params`. Equinox has None for a frozen gradient."""
+    if params is None:
+        raise ValueError("params is None. Pass the parameters: tx.update(grads, state, params).")
+    return [jax.tree.structure(params).flatten_up_to(tree) for tree in trees]
