@@ -1,4 +1,4 @@
-"""Imports point one way: _core and select <- the pure packages <- optim, linen and nnx."""
+"""Imports point one way, and no package reaches into another's private modules."""
 
 import ast
 import subprocess
@@ -8,7 +8,15 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parent.parent / "jaxreg"
-BASE, TOP = {"_core", "select"}, {"optim", "linen", "nnx"}
+PACKAGES = sorted({p.stem for p in SOURCE.iterdir()} - {"py", "__pycache__", "__init__"})
+# A package imports from its own level and those below, but one adapter never from another.
+LEVELS = {"_core": 0, "select": 1, "_layers": 3, "optim": 4, "linen": 4, "nnx": 4}
+PURE, ADAPTER = 2, 4
+EACH = pytest.mark.parametrize("package", PACKAGES)
+
+
+def files(package):
+    return [*SOURCE.glob(f"{package}.py"), *SOURCE.glob(f"{package}/**/*.py")]
 
 
 def imported(path):
@@ -16,23 +24,35 @@ def imported(path):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            assert not node.level, path
             yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    "package",
-    sorted(p.stem for p in SOURCE.iterdir() if p.stem not in ("py", "__pycache__", "__init__")),
-)
-def test_layers(package):
-    for path in [*SOURCE.glob(f"{package}.py"), *SOURCE.glob(f"{package}/**/*.py")]:
+@EACH
+def test_imports_point_down_at_public_names(package):
+    for path in files(package):
         for root, *rest in imported(path):
+            if root == "jaxreg" and rest[0] == package:
+                continue
             if root == "jaxreg":
-                assert rest[0] in BASE if package in BASE else rest[0] not in TOP - {package}, path
-            else:
-                assert not any(part.startswith("_") for part in rest), path
-                assert root != "flax" or package in ("linen", "nnx"), path
+                other, *rest = rest
+                assert other in PACKAGES, path
+                assert LEVELS.get(other, PURE) <= min(LEVELS.get(package, PURE), ADAPTER - 1), path
+            assert not any(part.startswith("_") for part in rest), path
+            assert root != "flax" or package in ("linen", "nnx"), path
 
 
-def test_the_top_level_loads_neither_flax_nor_matplotlib():
-    program = "import sys, jaxreg; assert not {'flax', 'matplotlib'} & set(sys.modules)"
+@EACH
+def test_one_module_knows_the_cpu_back_end(package):
+    words = ("optimization_barrier", "platform_dependent", "device_count", "default_backend")
+    knowing = [path for path in files(package) if any(w in path.read_text("utf-8") for w in words)]
+    assert [path for path in knowing if not path.name.startswith("cpu")] == []
+
+
+def test_the_top_level_loads_its_heavy_packages_on_first_use():
+    program = (
+        "import sys, jaxreg; assert not {'flax', 'matplotlib', 'optax'} & set(sys.modules);"
+        "jaxreg.augment.mixup, jaxreg.optim.max_norm, jaxreg.linen.Dropout, jaxreg.nnx.Dropout;"
+        "jaxreg.validation.k_fold, jaxreg.ensemble.bagging; assert not hasattr(jaxreg, 'oops')"
+    )
     subprocess.run([sys.executable, "-c", program], check=True, cwd=SOURCE.parent)

@@ -1,6 +1,6 @@
 """Steers what XLA's CPU backend stores and what it recomputes. No value changes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -52,6 +52,20 @@ def apart(function: Callable[..., T], *arguments: Any) -> T:
 def stored(values: T) -> T:
     """Small values, computed once and not again for each element that they are broadcast to."""
     return apart(lambda: values)
+
+
+def axis_by_axis(pool: Callable[[Array, Sequence[int]], Array]) -> Callable[..., Array]:
+    """On CPU, pools over a window one axis at a time. An accelerator fuses the whole window."""
+
+    def pooled(x: Array, window: Sequence[int]) -> Array:
+        def in_turn(x: Array) -> Array:
+            for axis, side in enumerate(window):
+                x = pool(x, [side if i == axis else 1 for i in range(x.ndim)]) if side > 1 else x
+            return x
+
+        return lax.platform_dependent(x, cpu=in_turn, default=lambda x: pool(x, window))
+
+    return pooled
 
 
 def row_sums(f: Callable[[Array, Array], Array], x: Array, per_row: Array) -> Array:

@@ -59,11 +59,11 @@ def monte_carlo(
         chunk_size = max(1, min(_CHUNK, fit))
     chunks, size = equal_chunks(num_samples, checks.integer("chunk_size", chunk_size))
     numbers = jnp.arange(chunks * size).reshape(chunks, size)
-    eager = chunks <= _EAGER_CHUNKS and not checks.is_traced(numbers)
+    unrolled = chunks <= (1 if checks.is_traced(numbers) else _EAGER_CHUNKS)
     draw = jax.vmap(lambda number: f(jax.random.fold_in(key, number)))
 
     if summarize is None:
-        if eager:
+        if unrolled:
             stacked = jax.tree.map(lambda *xs: jnp.stack(xs), *map(draw, numbers))
         else:
             stacked = lax.map(draw, numbers)
@@ -78,7 +78,7 @@ def monte_carlo(
     def add(so_far: Any, chunk: Array) -> Any:
         return jax.tree.map(Tally.merge, so_far, tallies(chunk), is_leaf=is_tally)
 
-    if eager:
+    if unrolled:
         total = functools.reduce(add, numbers[1:], tallies(numbers[0]))
     else:
         empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(tallies, numbers[0]))

@@ -64,9 +64,7 @@ class Tally(NamedTuple):
         def average(x: Array) -> Array:
             return x.mean(0, where=jnp.expand_dims(wanted, range(1, x.ndim)))
 
-        # About the first sample, so that samples that agree have a variance of exactly 0.
-        first = jnp.nan_to_num(jax.lax.stop_gradient(samples[0]), posinf=0, neginf=0)
-        mean = first + average(samples - first[None])
+        mean = average(samples)
         entropy = average(_entropy(samples)) if classes else None
         return cls(
             wanted.sum(dtype=mean.dtype), mean, average((samples - mean[None]) ** 2), entropy

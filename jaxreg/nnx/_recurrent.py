@@ -55,6 +55,8 @@ class VariationalRNN(Switchable, nnx.RNN):
         elif (source := _for_carry(rngs)) is not None:
             flax_options["rngs"] = source
         super().__init__(cell, **flax_options)
+        if self.rngs is not None:
+            self.rngs = nnx.RngStream(self.rngs.key[...], tag="carry")
         self.axis_name = axis_name
         self.input_rate, self.recurrent_rate, self.output_rate = (
             input_rate,

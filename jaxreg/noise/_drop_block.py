@@ -12,7 +12,7 @@ from jax.scipy.ndimage import map_coordinates
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, sharding
+from jaxreg._core import bits, checks, cpu, sharding
 from jaxreg._core.sharding import AxisName
 from jaxreg.noise._common import gain, scale_kept, switch
 
@@ -70,18 +70,16 @@ def _drop(
     def drop(key: Array, x: Array, rate: Array) -> Array:
         places = x[:, *(slice(size - side + 1) for size, side in zip(sizes, block, strict=True))]
         keep = bits.keep_like(key, places, _seed_rate(rate, sizes, block), shared, axis_name)
-        dropped = (~keep).astype(np.uint8)
-        for axis, side in enumerate(block, start=1):
-            dropped = _spread(dropped, axis, side)
+        dropped = _spread((~keep).astype(np.uint8), (1, *block, 1))
         return scale_kept(dropped == 0, x, gain(rate, x.dtype))
 
     return sharding.inferred(drop, jax.typeof(x).sharding)(key, x, rate)
 
 
-def _spread(seeds: Array, axis: int, side: int) -> Array:
-    """Extends each 1 over `side` places along an axis, which grows by `side - 1`."""
-    window = [side if i == axis else 1 for i in range(seeds.ndim)]
-    padding = [(n - 1, n - 1) for n in window]
+@cpu.axis_by_axis
+def _spread(seeds: Array, window: Sequence[int]) -> Array:
+    """Extends each 1 over a window, so that each axis grows by the window's side less 1."""
+    padding = [(side - 1, side - 1) for side in window]
     return lax.reduce_window(seeds, np.uint8(0), lax.max, window, [1] * seeds.ndim, padding)
 
 

@@ -32,8 +32,9 @@ def _sample(
     axis_name: AxisName,
 ) -> Array:
     rate = jax.nn.sigmoid(-_score(x, logits, alpha, beta))
-    y = jnp.where(bits.keep_like(key, x, rate, (), axis_name), x, 0)
-    y = checks.poison(y, ~jnp.isnan(rate))
+    # A rate of NaN keeps nothing, and must not pass for zeros.
+    dropped = lax.stop_gradient(0 * rate).astype(x.dtype)
+    y = jnp.where(bits.keep_like(key, x, rate, (), axis_name), x, dropped)
     if not straight_through:
         return y
     return y + scale_kept(jnp.isfinite(x), lax.stop_gradient(x), lax.stop_gradient(rate) - rate)

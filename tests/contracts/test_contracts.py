@@ -28,6 +28,8 @@ ROWS = [
     for row in importlib.import_module(f"{rows.__name__}.{module.name}").ROWS
 ]
 
+RETRACE = jax.make_user_context()
+
 
 def contract(number, applies=lambda row: True):
     chosen = [row for row in ROWS if number not in row.exempt and applies(row)]
@@ -186,6 +188,27 @@ def test_4_keys_of_any_style(row):
 def test_5_golden_values(row):
     output = jitted(row)(jax.random.key(0), row.input())
     assert fingerprint(output) == pytest.approx(row.golden, abs=2e-3)
+
+
+@pytest.mark.slow
+@contract(7)
+def test_7_hints_for_the_cpu_change_no_value(row, monkeypatch):
+    """Runs, on this machine, the plain formulas that an accelerator is given."""
+    f, key, x = main_output(row), jax.random.key(0), row.input()
+
+    def step(key, x):
+        y, pull = jax.vjp(lambda x: f(key, x), x)
+        return y, pull(y)
+
+    hinted = jax.jit(step).trace(key, x)
+    if "platform_index" not in str(hinted.jaxpr):
+        return
+    expected = hinted.lower().compile()(key, x)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, default, **_: default(*args))
+    with RETRACE("plain"):
+        plain = jax.jit(step).trace(key, x)
+        assert "platform_index" not in str(plain.jaxpr)
+        assert_close(plain.lower().compile()(key, x), expected)
 
 
 @contract(6)

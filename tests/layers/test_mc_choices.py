@@ -148,3 +148,21 @@ def test_the_default_chunk_of_a_language_model_is_one_sample():
 
     memory = jax.jit(sample).lower(variables, x).compile().memory_analysis()
     assert memory.temp_size_in_bytes < 5 * 2000 * 128_000 * 4
+
+
+def test_the_samples_of_a_whole_nnx_model_are_the_released_ones():
+    """Its streams are seeded by their place in the graph, which a new attribute could move."""
+    rngs = nnx.Rngs(0)
+    model = nnx.Sequential(
+        N.DropBlock(0.2, 2, rngs=rngs),
+        N.VariationalRNN(nnx.SimpleCell(4, 4, rngs=rngs), input_rate=0.2, rngs=rngs),
+        N.DropConnect(nnx.Linear(4, 4, rngs=rngs), 0.3, rngs=rngs),
+        nnx.BatchNorm(4, rngs=rngs),
+        nnx.Dropout(0.1, rngs=rngs),
+        N.Dropout(0.1, rngs=rngs),
+    )
+    x = jnp.ones((2, 5, 4))
+    assert nnx.jit(lambda model: model(x).sum())(model) == pytest.approx(0.4997, abs=1e-3)
+    model.eval()
+    sums = N.mc_dropout(KEY, model, x, num_samples=3).sum((1, 2, 3))
+    np.testing.assert_allclose(sums, [-3.0293, 3.9364, -1.8052], atol=1e-3)

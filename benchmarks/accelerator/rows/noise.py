@@ -77,7 +77,7 @@ def mixout(key, params, reference):
 
 
 def sampled(key, x):
-    samples = jax.vmap(flax_dropout(), (0, None))(jax.random.split(key, 16), x).astype(jnp.float32)
+    samples = jax.vmap(flax_dropout(), (0, None))(jax.random.split(key, 8), x).astype(jnp.float32)
     return samples.mean(0), samples.var(0)
 
 
@@ -140,7 +140,7 @@ ROWS = [
     Row(
         "ensemble.monte_carlo",
         lambda key, x: jaxreg.ensemble.monte_carlo(
-            key, lambda key: jaxreg.dropout(key, x, RATE), 16, summarize="values"
+            key, lambda key: jaxreg.dropout(key, x, RATE), 8, summarize="values"
         )[:2],
         sampled,
         lambda: (key(), normal((4096, 1000))),

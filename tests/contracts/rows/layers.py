@@ -20,8 +20,13 @@ def wave(key, shape, dtype=jnp.float32):
     return jnp.asarray(np.sin(np.arange(np.prod(shape))).reshape(shape), dtype)
 
 
-def inits(x):
-    return {"kernel_init": wave, "param_dtype": x.dtype}
+def signs(key, shape, dtype=jnp.float32):
+    """A kernel that rounds nothing, so that Standout's logits are the same in every dtype."""
+    return jnp.asarray(np.diag([1, -1, 2, -0.5])[::-1], dtype)
+
+
+def inits(x, kernel_init=wave):
+    return {"kernel_init": kernel_init, "param_dtype": x.dtype}
 
 
 def linen(build, *inputs):
@@ -179,17 +184,16 @@ def nnx_params():
     return nnx.to_pure_dict(nnx.merge_state(jax.tree.map(jax.random.key_data, keys), others))
 
 
-def linear(x, rngs):
-    return nnx.Linear(4, 4, use_bias=False, rngs=rngs, **inits(x))
+def linear(x, rngs, *init):
+    return nnx.Linear(4, 4, use_bias=False, rngs=rngs, **inits(x, *init))
 
 
-def dense(x):
-    return nn.Dense(4, use_bias=False, **inits(x))
+def dense(x, *init):
+    return nn.Dense(4, use_bias=False, **inits(x, *init))
 
 
 BY_ROWS = {"spec": ("a",)}
-# Few elements, as a logit that the inner layer rounds to bfloat16 can flip its mask.
-STANDOUT = {"shape": (4, 2, 2, 4), "knob": 4.0, "bad_knobs": (np.inf,), **BY_ROWS}
+STANDOUT = {"knob": 4.0, "bad_knobs": (np.inf,), **BY_ROWS}
 STANDOUT |= {"narrow": ("tanh",)}  # The activation is the user's.
 RNN = {"shape": (4, 3, 4), "exempt": {3: "Flax's cells need rank promotion"}, **BY_ROWS}
 ROWS = [
@@ -206,15 +210,15 @@ ROWS = [
     *embedding("TiedEmbedding", (-0.7353, -2.4258)),
     noise(
         "linen.Standout",
-        linen(lambda x, a: L.Standout(dense(x), jnp.tanh, alpha=a)),
-        0.1831,
+        linen(lambda x, a: L.Standout(dense(x, signs), jnp.tanh, alpha=a)),
+        -2.8990,
         state=linen_params,
         **STANDOUT,
     ),
     noise(
         "nnx.Standout",
-        nnx_(lambda x, a, rngs: N.Standout(linear(x, rngs), jnp.tanh, alpha=a, rngs=rngs)),
-        1.2678,
+        nnx_(lambda x, a, rngs: N.Standout(linear(x, rngs, signs), jnp.tanh, alpha=a, rngs=rngs)),
+        -5.3490,
         state=nnx_params,
         **STANDOUT,
     ),
