@@ -40,6 +40,7 @@ def test_commands_name_scripts_and_options_that_exist(page):
         assert [flag for flag in re.findall(r"--[\w-]+", rest) if f'"{flag}"' not in source] == []
 
 
+@pytest.mark.slow
 def test_the_figures_are_drawn(tmp_path):
     figures.main(tmp_path)
     drawn = {path.name for path in tmp_path.iterdir()}

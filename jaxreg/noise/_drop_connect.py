@@ -101,7 +101,7 @@ def mixout(
                 "layout of params, and leave new layers out with `select`."
             )
         w = checks.floats("params", leaf.value, complex_ok=True)
-        start = dtypes.cast(partner.value, dtypes.wide(w.dtype))
+        start = dtypes.cast(leaves.read(partner.value), dtypes.wide(w.dtype))
         change = dropout(key, dtypes.widen(w) - start, rate, broadcast_dims=broadcast_dims)
         return (start + change).astype(w.dtype)
 
@@ -117,6 +117,7 @@ def _map_selected(
     deterministic: ArrayLike,
 ) -> Params:
     """The tree with `noise` on each selected leaf, whose place in the tree gives its key."""
+    params = jax.tree.map(leaves.read, params)
     found, picks = leaves.flatten(params), jax.tree.leaves(selectors.mask(select, params))
     chosen = {index: found[index].value for index, pick in enumerate(picks) if pick}
 

@@ -17,7 +17,7 @@ EACH = pytest.mark.parametrize("name", CALLS)
 # Results and states, which users do not construct.
 RECORDS = (
     "Sparsity StoppingState GANState MetaState Selector weights everything BiasVariance "
-    "CrossValidation Diagnosis Fold Bootstrap Uncertainty"
+    "CrossValidation Diagnosis Fold Bootstrap Uncertainty TokenStatistics"
 )
 # What looks like a mistake, and is valid for these arguments.
 VALID = re.compile(

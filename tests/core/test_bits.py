@@ -17,6 +17,11 @@ def dropped(key, shape, rate):
     return jaxreg.dropout(key, jnp.ones(shape), rate) == 0
 
 
+@jax.jit
+def run_of_words(seed, start):
+    return bits.words_at(jax.random.key(seed), start + jnp.arange(2**22, dtype="uint32"))
+
+
 def scores(masks, rate):
     return (np.asarray(masks, np.float64) - rate) / np.sqrt(rate * (1 - rate))
 
@@ -38,13 +43,13 @@ def test_no_correlation_at_any_lag_along_any_axes(shape, rate):
     assert correlation.std() == pytest.approx(1, abs=0.01)
 
 
-@pytest.mark.parametrize("bit", [0, 31])
 @pytest.mark.parametrize("lag", [2**24, 2**27 + 2**10, 2**30 + 2**13, 2**31, 2**31 + 2**14])
-def test_no_correlation_at_the_lags_that_flip_fewest_bits(lag, bit):
-    index = jnp.arange(2**22, dtype="uint32")
+def test_no_correlation_at_the_lags_that_flip_fewest_bits(lag):
     for seed in range(3):
-        a, b = (bits.words_at(jax.random.key(seed), index + np.uint32(n)) >> bit for n in (0, lag))
-        assert abs(scores(a & 1 == b & 1, 0.5).mean()) * 2**11 < 4
+        differing = run_of_words(seed, np.uint32(0)) ^ run_of_words(seed, np.uint32(lag))
+        for bit in (0, 31):
+            share = np.count_nonzero(np.asarray(differing) >> bit & 1) / 2**22
+            assert abs(2 * share - 1) * 2**11 < 4
 
 
 KEYS = {
@@ -71,18 +76,15 @@ def test_no_correlation_between_keys(family):
 
 def test_words_repeat_as_often_as_independent_draws_do():
     size = 2**21
-    repeats = size - len(np.unique(bits.words_at(KEY, jnp.arange(size, dtype="uint32"))))
+    repeats = (np.diff(np.sort(np.asarray(run_of_words(0, np.uint32(0)))[:size])) == 0).sum()
     assert repeats == pytest.approx(size**2 / 2**33, rel=0.2)
 
 
 def test_the_lowest_and_highest_bytes_are_even():
     """A hash of three rounds has a chi-squared of over twice its mean here."""
-    draw, counts = (
-        jax.jit(lambda start: bits.words_at(KEY, start + jnp.arange(2**22, dtype="uint32"))),
-        0,
-    )
+    counts = 0
     for start in np.arange(0, 2**26, 2**22, dtype=np.uint32):
-        words = np.asarray(draw(start))
+        words = np.asarray(run_of_words(0, start))
         counts += np.stack([np.bincount(words & 255), np.bincount(words >> 24)])
     assert stats.chisquare(counts, axis=1).pvalue.min() > 1e-3
 

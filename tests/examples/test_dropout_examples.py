@@ -1,6 +1,9 @@
+import pytest
+
 from examples import actor_critic, language_model, mc_dropout
 
 
+@pytest.mark.slow
 def test_bands_widen_and_sampling_lowers_the_loss(tmp_path):
     near, far, results = mc_dropout.main(
         ["--steps", "300", "--output", str(tmp_path / "picture.png")]
@@ -10,6 +13,7 @@ def test_bands_widen_and_sampling_lowers_the_loss(tmp_path):
     assert (tmp_path / "picture.png").stat().st_size
 
 
+@pytest.mark.slow
 def test_both_language_models_learn(tmp_path):
     curves = language_model.main(
         ["--words", "2000", "--epochs", "4", "--output", str(tmp_path / "picture.png")]
@@ -19,6 +23,7 @@ def test_both_language_models_learn(tmp_path):
     assert (tmp_path / "picture.png").stat().st_size
 
 
+@pytest.mark.slow
 def test_the_entropy_bonus_finds_the_large_reward_more_often(tmp_path):
     without, with_bonus = actor_critic.main(["--output", str(tmp_path / "picture.png")]).values()
     assert with_bonus > without + 0.2

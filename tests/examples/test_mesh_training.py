@@ -61,6 +61,7 @@ def test_eight_devices_draw_what_one_does(manual, one_device):
     assert wide_integers(exported) == []
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_bit_for_bit_and_two_processes_agree(tmp_path, capsys):
     mesh = example.make_mesh((4, 2))
     unbroken = example.train(mesh, True, 4, tmp_path / "unbroken")

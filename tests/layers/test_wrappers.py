@@ -150,7 +150,7 @@ def test_one_mask_on_the_state_serves_the_whole_sequence(api, cell):
     masked = jax.tree.map(
         lambda w, pick: w * 2 * ~dropped[:, None] if pick else w,
         params,
-        select.mask(RECURRENT, params),
+        jax.tree.structure(params).unflatten(jax.tree.leaves(select.mask(RECURRENT, params))),
     )
     np.testing.assert_allclose(y, jax.jit(flax)(masked, X), atol=1e-5)
 

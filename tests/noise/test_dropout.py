@@ -83,7 +83,8 @@ def test_gaussian_moments(dtype):
     ones = jnp.ones(2**20, dtype)
     y, gradient, _ = run("gaussian_dropout", ones, 0.2)
     np.testing.assert_allclose([y.mean(), y.var()], [1, 0.25], atol=2e-3)
-    np.testing.assert_array_equal(gradient, y)
+    # The noise is redrawn for the gradient, where the compiler may fuse other products.
+    np.testing.assert_allclose(gradient, y, rtol=0, atol=1e-6)
     y, gradient, _ = run("gaussian_noise", 0 * ones, 1.5)
     np.testing.assert_allclose([y.mean(), y.std()], [0, 1.5], atol=4e-3)
     assert len(np.unique(y)) > 2000
