@@ -9,6 +9,11 @@ from docs import figures
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+OPTIONS_OF_JOBS = [
+    ROOT / "conftest.py",
+    ROOT / "examples/quickstart.py",
+    *ROOT.glob("benchmarks/**/__main__.py"),
+]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHELL = re.compile(r"^```sh\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:|#)([^)#\s]+)")
@@ -34,7 +39,7 @@ def test_commands_name_scripts_and_options_that_exist(page):
         source = (path / "__main__.py" if path.is_dir() else path.with_suffix(".py")).read_text()
         if script == "run.py":
             assert f'"{rest.split()[0]}":' in source
-            source = (ROOT / "examples" / "quickstart.py").read_text("utf-8")
+            source = "".join(map(Path.read_text, OPTIONS_OF_JOBS))
         shared = ROOT / "examples" / "learned" / "digits.py"
         source += shared.read_text("utf-8") if "learned" in script else ""
         assert [flag for flag in re.findall(r"--[\w-]+", rest) if f'"{flag}"' not in source] == []

@@ -30,10 +30,22 @@ def alpha_dropout(
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
 ) -> Array:
-    """Sets elements to SELU's lower limit `s`, then restores mean 0 and variance 1.
+    """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1.
 
-    That is `(where(keep, x, s) - rate * s) / sqrt((1 - rate) * (1 + rate * s**2))`. Klambauer et
-    al., "Self-Normalizing Neural Networks", 2017. The arguments are those of `dropout`.
+    With `s` as SELU's lower limit, it is
+    `(where(keep, x, s) - rate * s) / sqrt((1 - rate) * (1 + rate * s**2))`.
+
+    Klambauer et al., [Self-Normalizing Neural Networks](https://arxiv.org/abs/1706.02515), 2017.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: An array of floats.
+        rate: The probability of dropping.
+        deterministic: Return `x`, as at test time.
+        axis_name: As in `dropout`.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax, jaxreg
     >>> x = jax.random.normal(jax.random.key(1), (10_000,))

@@ -96,9 +96,11 @@ def drop_block(
 ) -> Array:
     """Zeroes whole blocks of each feature map, and divides the rest by `1 - rate`.
 
-    Ghiasi et al., "DropBlock: A regularization method for convolutional networks", 2018. Blocks
-    lie wholly inside the map. Unlike the paper's estimate, their rate here counts overlaps, so
-    the expected share of dropped units is `rate`, and the scale need not depend on the batch.
+    Blocks lie wholly inside the map. Unlike the paper's estimate, their rate here counts overlaps,
+    so the expected share of dropped units is `rate`, and the scale need not depend on the batch.
+
+    Ghiasi et al., [DropBlock: A regularization method for convolutional
+    networks](https://arxiv.org/abs/1810.12890), 2018.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
@@ -108,6 +110,9 @@ def drop_block(
         shared_channels: Drop the same blocks in all of an example's channels, as timm does.
         deterministic: Return `x`, as at test time.
         axis_name: As in `dropout`. It may split the batch and the channels only.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> y = jaxreg.drop_block(jax.random.key(0), jnp.ones((32, 14, 14, 64)), 0.5)

@@ -27,9 +27,11 @@ def drop_connect(
 ) -> Params:
     """Drops each selected weight with probability `rate`, and divides the others by `1 - rate`.
 
-    The whole batch shares the mask, as in Merity et al.'s weight-dropped LSTM (2017). Wan et al.,
-    "Regularization of Neural Networks using DropConnect", 2013, draw one for each example: `vmap`
-    over keys for that.
+    The whole batch shares the mask, as in Merity et al.'s [weight-dropped
+    LSTM](https://arxiv.org/abs/1708.02182). For a mask an example, `vmap` over keys.
+
+    Wan et al., [Regularization of Neural Networks using
+    DropConnect](https://proceedings.mlr.press/v28/wan13.html), 2013.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
@@ -37,6 +39,9 @@ def drop_connect(
         rate: The probability of dropping.
         select: The leaves to drop from; see `jaxreg.select`.
         deterministic: Return the parameters as they are.
+
+    Returns:
+        A pytree like `params`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> params = {"kernel": jnp.ones((8, 8)), "bias": jnp.ones(2)}

@@ -29,7 +29,7 @@ def drop_path(
 ) -> Array:
     """Zeroes a residual branch with probability `rate`, and else divides it by `1 - rate`.
 
-    Huang et al., "Deep Networks with Stochastic Depth", 2016.
+    Huang et al., [Deep Networks with Stochastic Depth](https://arxiv.org/abs/1603.09382), 2016.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
@@ -40,6 +40,9 @@ def drop_path(
             run, forward or backward.
         deterministic: Keep the branch, unscaled.
         axis_name: As in `dropout`.
+
+    Returns:
+        What to add to the residual stream, of the shape of `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> x = jnp.ones((100, 3))
@@ -62,9 +65,14 @@ def drop_path(
 
 
 def drop_path_rates(max_rate: ArrayLike, depth: int) -> Array | np.ndarray:
-    """A rate for each of `depth` blocks, rising linearly from 0 to `max_rate`.
+    """A rate for each block of `drop_path`: `max_rate * i / (depth - 1)` for block `i`.
 
-    It is a NumPy array, so that each rate is a constant, unless `max_rate` is traced.
+    Args:
+        max_rate: The rate of the last block.
+        depth: The number of blocks.
+
+    Returns:
+        A NumPy array, so that each rate is a constant, unless `max_rate` is traced.
 
     >>> import jaxreg
     >>> print(jaxreg.drop_path_rates(0.3, 4))

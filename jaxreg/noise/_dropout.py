@@ -39,7 +39,10 @@ def dropout(
 ) -> Array:
     """Zeroes each element with probability `rate`, and divides the others by `1 - rate`.
 
-    Srivastava et al., "Dropout: A Simple Way to Prevent Neural Networks from Overfitting", 2014.
+    That is `x * mask / (1 - rate)`, whose expectation is `x`. No unit can then rely on another.
+
+    Srivastava et al., [Dropout: A Simple Way to Prevent Neural Networks from
+    Overfitting](https://jmlr.org/papers/v15/srivastava14a.html), 2014.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
@@ -51,6 +54,9 @@ def dropout(
             `PartitionSpec` of `x`. With a replicated key, each shard then gets its part of the
             mask that the whole array would get. Without it, the axes over which `x` varies are
             taken to split the first dimension whose mask is not shared.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> print(jnp.unique(jaxreg.dropout(jax.random.key(0), jnp.ones(100), 0.75)))
@@ -78,10 +84,23 @@ def classic_dropout(
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
 ) -> Array:
-    """Dropout as first published: no scaling in training, and `x * (1 - rate)` when deterministic.
+    """Dropout as first published: `x * mask` in training, and `x * (1 - rate)` at test time.
 
-    Hinton et al., "Improving neural networks by preventing co-adaptation of feature detectors",
-    2012. The arguments are those of `dropout`.
+    Use it for weights that were trained that way.
+
+    Hinton et al., [Improving neural networks by preventing co-adaptation of feature
+    detectors](https://arxiv.org/abs/1207.0580), 2012.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: An array of floats.
+        rate: The probability of dropping.
+        broadcast_dims: The axes along which the mask is shared.
+        deterministic: Return `x * (1 - rate)`, as at test time.
+        axis_name: As in `dropout`.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.classic_dropout(None, jnp.ones(2), 0.25, deterministic=True))
@@ -109,10 +128,22 @@ def spatial_dropout(
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
 ) -> Array:
-    """Drops whole channels of `[batch, *spatial, channels]`, with a draw for each example.
+    """Drops whole channels: `x * mask / (1 - rate)`, with a draw for each example and channel.
 
-    Tompson et al., "Efficient Object Localization Using Convolutional Networks", 2015. The
-    arguments are those of `dropout`.
+    Neighbouring pixels are so alike that dropping them one by one hides little.
+
+    Tompson et al., [Efficient Object Localization Using Convolutional
+    Networks](https://arxiv.org/abs/1411.4280), 2015.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: `[batch, *spatial, channels]`.
+        rate: The probability of dropping.
+        deterministic: Return `x`, as at test time.
+        axis_name: As in `dropout`.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> y = jaxreg.spatial_dropout(jax.random.key(0), jnp.ones((2, 5, 5, 8)), 0.5)
@@ -136,11 +167,23 @@ def variational_dropout(
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
 ) -> Array:
-    """Drops the same features at every step of a sequence. `x` holds whole sequences.
+    """Drops the same features at every step of a sequence: `x * mask / (1 - rate)`.
 
-    Gal and Ghahramani, "A Theoretically Grounded Application of Dropout in Recurrent Neural
-    Networks", 2016. The other arguments are those of `dropout`. For the recurrent state, use
-    `VariationalRNN`.
+    For the state inside a recurrent layer, use `VariationalRNN`.
+
+    Gal and Ghahramani, [A Theoretically Grounded Application of Dropout in Recurrent Neural
+    Networks](https://arxiv.org/abs/1512.05287), 2016.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: Whole sequences, with the features last.
+        rate: The probability of dropping.
+        time_axis: The axis along which the mask is shared.
+        deterministic: Return `x`, as at test time.
+        axis_name: As in `dropout`.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> y = jaxreg.variational_dropout(jax.random.key(0), jnp.ones((2, 9, 8)), 0.5)

@@ -41,8 +41,10 @@ def embedding_dropout(
 ) -> Array:
     """Looks up `table[ids]`, with each word of the vocabulary dropped everywhere or nowhere.
 
-    Survivors are divided by `1 - rate`. The work grows with `ids`, not with the vocabulary. Gal and
-    Ghahramani, 2016, section 4.2.
+    Survivors are divided by `1 - rate`. The work grows with `ids`, not with the vocabulary.
+
+    Gal and Ghahramani, [A Theoretically Grounded Application of Dropout in Recurrent Neural
+    Networks](https://arxiv.org/abs/1512.05287), 2016, section 4.2.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
@@ -52,6 +54,9 @@ def embedding_dropout(
         deterministic: Only look up.
         axis_name: Under `shard_map`, the mesh axes that split the table's features, so that their
             shards drop the same words. Other shards of the table draw for themselves.
+
+    Returns:
+        The rows, of shape `[*ids.shape, features]`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> table, ids = jnp.ones((9, 4)), jnp.array([3, 5, 3])

@@ -35,9 +35,20 @@ def gaussian_noise(
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
 ) -> Array:
-    """`x + stddev * N(0, 1)`, on inputs or features. The other arguments are those of `dropout`.
+    """Adds noise to inputs or features: `x + stddev * N(0, 1)`.
 
-    Bishop, "Training with Noise is Equivalent to Tikhonov Regularization", 1995.
+    Bishop, [Training with Noise is Equivalent to Tikhonov
+    Regularization](https://doi.org/10.1162/neco.1995.7.1.108), 1995.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: An array of floats.
+        stddev: The standard deviation of the noise.
+        deterministic: Return `x`, as at test time.
+        axis_name: As in `dropout`.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> print(f"{jaxreg.gaussian_noise(jax.random.key(0), jnp.zeros(10_000), 0.5).std():.1f}")
@@ -59,9 +70,20 @@ def gaussian_dropout(
     deterministic: ArrayLike = False,
     axis_name: AxisName = None,
 ) -> Array:
-    """`x * N(1, rate / (1 - rate))`: the mean and variance of `dropout`, whose arguments it takes.
+    """Multiplies by noise with the mean and variance of dropout's: `x * N(1, rate / (1 - rate))`.
 
-    Srivastava et al., 2014, section 10. At rate 1 the output is 0, as with `dropout`.
+    Srivastava et al., [Dropout: A Simple Way to Prevent Neural Networks from
+    Overfitting](https://jmlr.org/papers/v15/srivastava14a.html), 2014, section 10.
+
+    Args:
+        key: A PRNG key. It may be None if `deterministic` is True.
+        x: An array of floats.
+        rate: The rate of the dropout to imitate. At 1 the output is 0.
+        deterministic: Return `x`, as at test time.
+        axis_name: As in `dropout`.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> print(f"{jaxreg.gaussian_dropout(jax.random.key(0), jnp.ones(10_000), 0.2).std():.1f}")

@@ -54,7 +54,7 @@ def standout(
 ) -> Array:
     """Keeps each element, unscaled, with probability `sigmoid(alpha * logits + beta)`.
 
-    Ba and Frey, "Adaptive dropout for training deep neural networks", 2013.
+    Ba and Frey, "Adaptive dropout for training deep neural networks", NeurIPS 2013.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
@@ -66,6 +66,9 @@ def standout(
             none, so a network that serves only for the logits would not learn.
         deterministic: Return the expectation: `x` times the probability.
         axis_name: As in `dropout`.
+
+    Returns:
+        An array like `x`.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.standout(None, jnp.ones(2), jnp.zeros(2), deterministic=True))

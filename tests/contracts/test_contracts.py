@@ -1,4 +1,4 @@
-"""The eight contracts of docs/contracts.md, each over every public name that it applies to."""
+"""Contracts 1 to 8 of docs/contracts.md, each over every public name that it applies to."""
 
 import functools
 import importlib
