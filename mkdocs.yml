@@ -37,6 +37,7 @@ nav:
       - Which regularizer?: evidence.md
       - moving.md
   - Guides:
+      - transformers.md
       - dropout.md
       - uncertainty.md
       - Normalization: normalization.md
@@ -60,9 +61,9 @@ nav:
       - contributing.md
   - Speed:
       - Method: speed/README.md
-      - Everything: speed/sweep.md
+      - On an accelerator: speed/accelerator.md
       - Dropout: speed/dropout.md
-      - The dropout family: speed/noise.md
+      - Attention: speed/attention.md
       - Normalization: speed/normalization.md
       - Losses: speed/losses.md
       - Augmentation: speed/augment.md

@@ -1,115 +1,357 @@
-"""Dropout alone, and inside a transformer's training step."""
+"""The dropout family, against its peers or the plain `jax.random` version."""
 
 import functools
+import os
+
+os.environ["KERAS_BACKEND"] = "jax"
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+import keras
 import numpy as np
-import optax
+import timm.layers
+import torchvision
 from flax import nnx
 
 import jaxreg
-import jaxreg.linen
-import jaxreg.nnx
 from benchmarks import layers
-from benchmarks.harness import Entry, Race
+from benchmarks.harness import Race
 from benchmarks.layers import FAST_KEY, KEY
+from benchmarks.summary import Summary
+from jaxreg import linen as L
+from jaxreg import nnx as N
 
 RATE = 0.1
+MAPS = [(32, 14, 14, 32), (32, 56, 56, 64)]
+SEQUENCES = [(32, 35, 200), (32, 256, 768)]
 
 
-def alone(shapes=((128, 512), (32, 256, 768), (61, 333, 1001))):
-    for work, x, gradient in layers.cases(shapes):
-        flax = nn.Dropout(RATE, deterministic=False)
+def cases(shapes):
+    """Float32 forward and with the gradient, and bfloat16 with the gradient."""
+    return (case for case in layers.cases(shapes) if "bfloat16 forward" not in case[0])
+
+
+def from_keras(layer, x, gradient):
+    def forward(_, seeds, x):
+        return layer.stateless_call([], seeds, x, training=True)
+
+    return layers.passes(forward, (), [v.value for v in layer.non_trainable_variables], x, gradient)
+
+
+def plain(f, x, gradient):
+    """The snippet that a user would write, with the default key and with the fastest."""
+    return {
+        "jax.random": layers.function(f, x, gradient),
+        "jax.random, Philox": layers.function(f, x, gradient, FAST_KEY),
+    }
+
+
+def masked(shape):
+    def f(key, x):
+        return jnp.where(jax.random.bernoulli(key, 1 - RATE, shape(x.shape)), x / (1 - RATE), 0)
+
+    return f
+
+
+def classic(key, x):
+    return jnp.where(jax.random.bernoulli(key, 1 - RATE, x.shape), x, 0)
+
+
+def alpha(key, x):
+    limit = -1.7580993408473766
+    dropped = jnp.where(jax.random.bernoulli(key, 1 - RATE, x.shape), x, limit)
+    return (dropped - RATE * limit) * ((1 - RATE) * (1 + RATE * limit**2)) ** -0.5
+
+
+def added(key, x):
+    return x + (RATE * jax.random.normal(key, x.shape)).astype(x.dtype)
+
+
+def multiplied(key, x):
+    return x * (1 + (RATE / (1 - RATE)) ** 0.5 * jax.random.normal(key, x.shape)).astype(x.dtype)
+
+
+def blocks(key, x):
+    """The paper's estimate of the seed rate, and its scale over the batch."""
+    batch, height, width, channels = x.shape
+    places = batch, height - 6, width - 6, channels
+    seeds = jax.random.bernoulli(key, RATE * height * width / (49 * places[1] * places[2]), places)
+    keep = 1 - nn.max_pool(seeds.astype("float32"), (7, 7), padding=((6, 6), (6, 6)))
+    return (x * keep / keep.mean()).astype(x.dtype)
+
+
+def flax_peers(x, gradient):
+    layer = nn.Dropout(RATE, deterministic=False)
+    return {
+        "Flax": layers.linen(layer, x, gradient),
+        "Flax, Philox": layers.linen(layer, x, gradient, FAST_KEY),
+    }
+
+
+def uniform(key, x):
+    return x + (RATE / x[0].size ** 0.5 * jax.random.uniform(key, x.shape, minval=-1)).astype(
+        x.dtype
+    )
+
+
+def block_peers(x, gradient):
+    def vision(x):
+        return torchvision.ops.drop_block2d(x, RATE, 7)
+
+    return {"torchvision": layers.eager_torch(vision, x, gradient)}
+
+
+def path_peers(x, gradient):
+    return {
+        "timm": layers.eager_torch(timm.layers.DropPath(RATE), x, gradient, channels_first=False)
+    }
+
+
+def keras_peers(name):
+    def peers(x, gradient):
+        return {
+            "Keras": from_keras(getattr(keras.layers, name)(RATE, dtype=str(x.dtype)), x, gradient)
+        }
+
+    return peers
+
+
+def no_peers(x, gradient):
+    return {}
+
+
+FAMILY = {
+    # function: layer, its options, shapes, plain version, peers
+    "dropout": ("Dropout", {}, SEQUENCES, None, flax_peers),
+    "neftune": ("NEFTune", {}, SEQUENCES, uniform, no_peers),
+    "classic_dropout": ("Dropout", {"classic": True}, SEQUENCES, classic, no_peers),
+    "gaussian_dropout": (
+        "GaussianDropout",
+        {},
+        SEQUENCES,
+        multiplied,
+        keras_peers("GaussianDropout"),
+    ),
+    "gaussian_noise": ("GaussianNoise", {}, SEQUENCES, added, keras_peers("GaussianNoise")),
+    "alpha_dropout": ("AlphaDropout", {}, SEQUENCES, alpha, keras_peers("AlphaDropout")),
+    "spatial_dropout": (
+        "SpatialDropout",
+        {},
+        MAPS,
+        masked(lambda s: (s[0], 1, 1, s[3])),
+        keras_peers("SpatialDropout2D"),
+    ),
+    "variational_dropout": (
+        "VariationalDropout",
+        {},
+        SEQUENCES,
+        masked(lambda s: (s[0], 1, s[2])),
+        keras_peers("SpatialDropout1D"),
+    ),
+    "drop_path": ("DropPath", {}, SEQUENCES, masked(lambda s: (s[0], 1, 1)), path_peers),
+    "drop_block": ("DropBlock", {}, MAPS, blocks, block_peers),
+}
+
+
+def three(function, linen_layer, nnx_layer, x, gradient, **kwargs):
+    return {
+        "function": layers.function(function, x, gradient),
+        "Linen": layers.linen(linen_layer, x, gradient, **kwargs),
+        "NNX": layers.nnx_(nnx_layer, x, gradient, **kwargs),
+    }
+
+
+def elementwise(name, shapes=None):
+    layer, options, usual, snippet, peers = FAMILY[name]
+    for work, x, gradient in cases(shapes or usual):
         yield Race(
             work,
-            ours={
-                "function": layers.function(
-                    lambda key, x: jaxreg.dropout(key, x, RATE), x, gradient
-                ),
-                "Linen": layers.linen(jaxreg.linen.Dropout(RATE, deterministic=False), x, gradient),
-                "NNX": layers.nnx_(jaxreg.nnx.Dropout(RATE, rngs=nnx.Rngs(0)), x, gradient),
-            },
-            peers={
-                "Flax": layers.linen(flax, x, gradient),
-                "Flax, Philox": layers.linen(flax, x, gradient, FAST_KEY),
-            },
+            ours=three(
+                lambda key, x: getattr(jaxreg, name)(key, x, RATE),
+                getattr(L, layer)(RATE, deterministic=False, **options),
+                getattr(N, layer)(RATE, rngs=nnx.Rngs(0), **options),
+                x,
+                gradient,
+            ),
+            peers=peers(x, gradient) | (plain(snippet, x, gradient) if snippet else {}),
             floor=layers.copying(x, gradient),
+            # Stochastic depth makes only 32 draws.
+            agree=layers.same_noise(0.3 if name == "drop_path" else 0.05),
+            seconds_each=0.1,
+        )
+
+
+def standout(shapes=SEQUENCES):
+    def snippet(key, x):
+        return jnp.where(
+            jax.random.bernoulli(key, jax.nn.sigmoid(x.astype("float32"))), nn.relu(x), 0
+        )
+
+    def identity(x):
+        return x
+
+    for work, x, gradient in cases(shapes):
+        yield Race(
+            work,
+            ours=three(
+                lambda key, x: jaxreg.standout(key, nn.relu(x), x),
+                L.Standout(identity, deterministic=False),
+                N.Standout(identity, rngs=nnx.Rngs(0)),
+                x,
+                gradient,
+            ),
+            peers=plain(snippet, x, gradient),
+            floor=layers.copying(x, gradient),
+            agree=layers.same_noise(),
+            seconds_each=0.1,
+        )
+
+
+def drop_connect(widths=(256, 2048)):
+    for width in widths:
+        x, kernel = layers.normal((32, width)), layers.normal((width, width), seed=2) / width**0.5
+
+        def timed(drop, gradient, key=KEY, x=x, kernel=kernel):
+            return layers.passes(lambda w, key, x: (x @ drop(key, w), ()), kernel, key, x, gradient)
+
+        for gradient in (False, True):
+            dense, linear = (
+                nn.Dense(width, use_bias=False),
+                nnx.Linear(width, width, use_bias=False, rngs=nnx.Rngs(0)),
+            )
+            yield Race(
+                f"dense layer of {width}, batch 32, {'gradient' if gradient else 'forward'}",
+                ours={
+                    "function": timed(lambda key, w: jaxreg.drop_connect(key, w, RATE), gradient),
+                    "Linen": layers.linen(
+                        L.DropConnect(dense, RATE, deterministic=False), x, gradient
+                    ),
+                    "NNX": layers.nnx_(N.DropConnect(linear, RATE, rngs=nnx.Rngs(0)), x, gradient),
+                },
+                peers={
+                    "jax.random": timed(masked(tuple), gradient),
+                    "jax.random, Philox": timed(masked(tuple), gradient, FAST_KEY),
+                },
+                floor=timed(lambda _, w: w, gradient),
+                agree=layers.same_noise(),
+            )
+
+
+def embedding(sizes=((4096, 10_000), (4096, 1_000_000))):
+    for tokens, words in sizes:
+        ids = jnp.asarray(np.random.default_rng(0).integers(words, size=tokens))
+        table = layers.normal((words, 64))
+        options = {"rate": RATE, "embedding_init": lambda *_, table=table: table}
+
+        def timed(look_up, key=KEY, table=table, ids=ids):
+            return layers.passes(
+                lambda table, key, ids: (look_up(key, table, ids), ()), table, key, ids, False
+            )
+
+        def snippet(key, table, ids):
+            return masked(lambda s: (s[0], 1))(key, table)[ids]
+
+        yield Race(
+            f"{tokens} tokens of {words:,} words, forward",
+            ours={
+                "function": timed(lambda *args: jaxreg.embedding_dropout(*args, RATE)),
+                "Linen": layers.linen(
+                    L.EmbeddingDropout(words, 64, deterministic=False, **options), ids, False
+                ),
+                "NNX": layers.nnx_(
+                    N.EmbeddingDropout(words, 64, rngs=nnx.Rngs(0), **options), ids, False
+                ),
+            },
+            peers={"jax.random": timed(snippet), "jax.random, Philox": timed(snippet, FAST_KEY)},
+            floor=timed(lambda _, table, ids: table[ids]),
             agree=layers.same_noise(),
         )
 
 
-class Transformer(nn.Module):
-    """Dropout on the embedding, the attention weights, the hidden layer and both branches."""
-
-    dropout: type
-    attention_fn: object
-    rate: float
-    depth: int
-    dtype: str
-
-    @nn.compact
-    def __call__(self, tokens):
-        def drop(x):
-            return self.dropout(self.rate, deterministic=False)(x)
-
-        dense = functools.partial(nn.Dense, dtype=self.dtype)
-        x = drop(nn.Embed(256, 128, dtype=self.dtype)(tokens))
-        for _ in range(self.depth):
-            attention = nn.MultiHeadAttention(
-                4,
-                dtype=self.dtype,
-                attention_fn=self.attention_fn,
-                dropout_rate=self.rate,
-                broadcast_dropout=False,
-                deterministic=False,
+def recurrent(shapes=((16, 35, 64), (32, 70, 256))):
+    rates = {"input_rate": RATE, "recurrent_rate": RATE, "output_rate": RATE}
+    for shape in shapes:
+        x, width = layers.normal(shape), shape[-1]
+        cell = functools.partial(nnx.OptimizedLSTMCell, width, width, rngs=nnx.Rngs(0))
+        for gradient in (False, True):
+            yield Race(
+                f"LSTM on {'×'.join(map(str, shape))}, {'gradient' if gradient else 'forward'}",  # noqa: RUF001
+                ours={
+                    "Linen": layers.linen(
+                        L.VariationalRNN(nn.OptimizedLSTMCell(width), deterministic=False, **rates),
+                        x,
+                        gradient,
+                    ),
+                    "NNX": layers.nnx_(
+                        N.VariationalRNN(cell(), rngs=nnx.Rngs(0), **rates), x, gradient
+                    ),
+                },
+                peers={},
+                others={"NNX, no dropout": layers.nnx_(nnx.RNN(cell()), x, gradient)},
+                floor=layers.linen(nn.RNN(nn.OptimizedLSTMCell(width)), x, gradient),
+                agree=layers.same_noise(0.25),
             )
-            x += drop(attention(nn.LayerNorm(dtype=self.dtype)(x)))
-            x += drop(dense(128)(drop(nn.gelu(dense(512)(nn.LayerNorm(dtype=self.dtype)(x))))))
-        return dense(256)(x)
 
 
-def training_step(dropout, attention_fn, rate, depth, shape, dtype, key=KEY):
-    model = Transformer(dropout, attention_fn, rate, depth, dtype)
-    tokens = jax.device_put(np.random.default_rng(0).integers(256, size=shape))
-    shapes = jax.eval_shape(model.init, KEY, tokens)
-    params = jax.tree.map(lambda s: 0.1 * layers.normal(s.shape), shapes)
+def monte_carlo(sizes=((32, 16), (1024, 128))):
+    def model(dropout, **flag):
+        return nn.Sequential([nn.Dense(256), nn.relu, dropout(0.5, **flag), nn.Dense(10)])
 
-    def loss(params, key, tokens):
-        logits = model.apply(params, tokens, rngs={"dropout": key}).astype("float32")
-        return optax.softmax_cross_entropy_with_integer_labels(logits, tokens).mean()
+    for rows, samples in sizes:
+        x = layers.normal((rows, 64))
+        variables = model(nn.Dropout, deterministic=True).init(KEY, x)
+        twin = nnx.Sequential(
+            nnx.Linear(64, 256, rngs=nnx.Rngs(0)),
+            nnx.relu,
+            N.Dropout(0.5, rngs=nnx.Rngs(0)),
+            nnx.Linear(256, 10, rngs=nnx.Rngs(1)),
+        )
+        ours, flax = model(L.Dropout, deterministic=False), model(nn.Dropout, deterministic=False)
 
-    def step(params, key, tokens):
-        value, gradient = jax.value_and_grad(loss)(params, key, tokens)
-        return value, jax.tree.map(lambda p, g: p - 0.1 * g, params, gradient)
+        def apply(model, key, x, variables=variables):
+            return model.apply(variables, x, rngs={"dropout": key})
 
-    return Entry(step, params, key, tokens)
+        def snippet(key, x, samples=samples, flax=flax):
+            return jax.vmap(lambda key: apply(flax, key, x))(jax.random.split(key, samples))
 
-
-def transformer():
-    ours, flax = (
-        (jaxreg.linen.Dropout, jaxreg.linen.attention_fn),
-        (nn.Dropout, nn.dot_product_attention),
-    )
-    for depth, shape, dtype in [
-        (2, (16, 256), "float32"),
-        (2, (16, 256), "bfloat16"),
-        (2, (8, 64), "float32"),
-        (12, (3, 100), "float32"),
-    ]:
-        size = depth, shape, dtype
+        sampling = {"num_samples": samples}
         yield Race(
-            f"{depth} layers, {shape[0]}×{shape[1]} tokens, {dtype}",  # noqa: RUF001
-            ours={"jaxreg": training_step(*ours, RATE, *size)},
-            peers={
-                "Flax": training_step(*flax, RATE, *size),
-                "Flax, Philox": training_step(*flax, RATE, *size, FAST_KEY),
+            f"{samples} samples of {rows} rows",
+            ours={
+                "function": layers.function(
+                    lambda key, x, ours=ours, n=samples: jaxreg.ensemble.monte_carlo(
+                        key, functools.partial(apply, ours, x=x), n
+                    ),
+                    x,
+                    False,
+                ),
+                "Linen": layers.function(
+                    lambda key, x, args=(ours, variables), kw=sampling: L.mc_dropout(
+                        key, *args, x, **kw
+                    ),
+                    x,
+                    False,
+                ),
+                "NNX": layers.function(
+                    lambda key, x, twin=twin, kw=sampling: N.mc_dropout(key, twin, x, **kw),
+                    x,
+                    False,
+                ),
             },
-            others={"Flax, no dropout": training_step(*flax, 0.0, *size)},
-            floor=training_step(*ours, 0.0, *size),
-            agree=layers.same_output(0.1),
-            seconds_each=2.0,
+            peers=plain(snippet, x, False),
+            agree=layers.same_noise(0.25),
         )
 
 
-TABLES = {"dropout": alone, "transformer": transformer}
+def family():
+    for name in FAMILY:
+        yield Summary(f"`{name}`", functools.partial(elementwise, name))
+    yield Summary("`standout`", standout)
+    yield Summary("`drop_connect`", drop_connect)
+    yield Summary("`embedding_dropout`", embedding)
+    yield Summary("`VariationalRNN`", recurrent)
+    yield Summary("`mc_dropout`", monte_carlo)
+
+
+TABLES = {"family": family}
