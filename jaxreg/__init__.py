@@ -32,7 +32,13 @@ from jaxreg.noise import (
     standout,
     variational_dropout,
 )
-from jaxreg.normalization import BatchStats, batch_norm, group_norm, tracked_group_norm
+from jaxreg.normalization import (
+    BatchStats,
+    batch_norm,
+    fold_batch_norm,
+    group_norm,
+    tracked_group_norm,
+)
 from jaxreg.penalties import Penalty, Sparsity, elastic_net, group_lasso, l1, l2, sparsity, tie
 from jaxreg.scalers import PCA, MinMax, ZScore, fit_min_max, fit_pca, fit_z_score
 from jaxreg.stopping import (
@@ -93,6 +99,7 @@ __all__ = [
     "fit_min_max",
     "fit_pca",
     "fit_z_score",
+    "fold_batch_norm",
     "gaussian_dropout",
     "gaussian_noise",
     "group_lasso",

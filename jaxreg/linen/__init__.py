@@ -1,6 +1,7 @@
 """jaxreg as Flax Linen layers."""
 
 from jaxreg.linen._attention import attention_fn
+from jaxreg.linen._batch_norm_tools import fold_batch_norm, freeze_batch_norm, recompute_batch_stats
 from jaxreg.linen._drop_connect import DropConnect
 from jaxreg.linen._drop_path import DropPath
 from jaxreg.linen._dropout import (
@@ -37,5 +38,8 @@ __all__ = [
     "VariationalDropout",
     "VariationalRNN",
     "attention_fn",
+    "fold_batch_norm",
+    "freeze_batch_norm",
     "mc_dropout",
+    "recompute_batch_stats",
 ]

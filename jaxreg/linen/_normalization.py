@@ -9,8 +9,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._core.groups import channels_of, count_groups
 from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
-from jaxreg.normalization._group_norm import channels_of, count_groups
 
 
 def _normalize(
@@ -24,9 +24,8 @@ def _normalize(
     """Makes Flax's variables, in Flax's order, and runs a normalization on them."""
     stats, variables = None, []
     if tracked is not None:
-        dtype = jnp.float32 if layer.force_float32_reductions else layer.param_dtype
         variables = [
-            layer.variable("batch_stats", name, fill, tracked, dtype)
+            layer.variable("batch_stats", name, fill, tracked, jnp.float32)
             for name, fill in (("mean", jnp.zeros), ("var", jnp.ones))
         ]
         stats = BatchStats(*(variable.value for variable in variables))
@@ -61,8 +60,24 @@ def _normalize(
 class BatchNorm(nn.BatchNorm):
     """`flax.linen.BatchNorm`, with its arguments and variables, on `jaxreg.batch_norm`.
 
-    The variance is always the stable one, and reductions are always in at least float32.
+    The variance is always the stable one. Sums and running statistics are in at least float32.
+
+    Attributes:
+        frozen: Always use the running statistics, whatever `use_running_average` says.
+        ghost_size: In training, normalize each run of this many examples by its own moments.
+        unbiased: Track the unbiased variance, as PyTorch does.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> layer, x = jaxreg.linen.BatchNorm(momentum=0.5), jnp.array([[1.0], [3.0]])
+    >>> variables = layer.init(jax.random.key(0), x, use_running_average=False)
+    >>> y, new = layer.apply(variables, x, use_running_average=False, mutable="batch_stats")
+    >>> print(y.round(2).ravel(), new["batch_stats"]["mean"])
+    [-1.  1.] [1.]
     """
+
+    frozen: bool = False
+    ghost_size: int | None = None
+    unbiased: bool = False
 
     @nn.compact
     def __call__(
@@ -74,16 +89,23 @@ class BatchNorm(nn.BatchNorm):
     ) -> Array:
         x = checks.array("x", x)
         features = tuple(x.shape[axis] for axis in checks.axes("axis", self.axis, x.ndim))
+        ghost_size = (
+            None if self.ghost_size is None else checks.integer("ghost_size", self.ghost_size)
+        )
+        if ghost_size and self.is_initializing() and x.shape[0] % ghost_size != 0:
+            # `init` often gets a single example.
+            ghost_size = None
         return _normalize(
             self,
             batch_norm,
             x,
             features,
             features,
-            use_running_average=nn.merge_param(
-                "use_running_average", self.use_running_average, use_running_average
-            ),
+            use_running_average=checks.boolean("frozen", self.frozen)
+            or nn.merge_param("use_running_average", self.use_running_average, use_running_average),
             axis=self.axis,
+            ghost_size=ghost_size,
+            unbiased=self.unbiased,
             mask=mask,
             # `init` usually runs outside the map that binds the axis.
             axis_name=None if self.is_initializing() else self.axis_name,
@@ -98,6 +120,11 @@ class GroupNorm(nn.GroupNorm):
         use_running_average: With `track_stats`, normalize by those moments and leave them as they
             are. Give it here or in the call.
         momentum: The share of the old statistics in the new.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> x = jnp.array([[1.0, 3.0, 10.0, 50.0]])
+    >>> print(jaxreg.linen.GroupNorm(2).init_with_output(jax.random.key(0), x)[0].round(2))
+    [[-1.  1. -1.  1.]]
     """
 
     track_stats: bool = False

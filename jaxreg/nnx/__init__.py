@@ -1,6 +1,7 @@
 """jaxreg as Flax NNX layers."""
 
 from jaxreg.nnx._attention import attention_fn
+from jaxreg.nnx._batch_norm_tools import fold_batch_norm, freeze_batch_norm, recompute_batch_stats
 from jaxreg.nnx._drop_connect import DropConnect
 from jaxreg.nnx._drop_path import DropPath
 from jaxreg.nnx._dropout import (
@@ -37,5 +38,8 @@ __all__ = [
     "VariationalDropout",
     "VariationalRNN",
     "attention_fn",
+    "fold_batch_norm",
+    "freeze_batch_norm",
     "mc_dropout",
+    "recompute_batch_stats",
 ]

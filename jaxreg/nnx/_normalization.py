@@ -7,9 +7,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg._core.groups import count_groups
 from jaxreg.nnx._stochastic import Traceable, resolve
 from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
-from jaxreg.normalization._group_norm import count_groups
 
 
 def _normalize(
@@ -52,7 +52,39 @@ class BatchNorm(Traceable, nnx.BatchNorm):
     """`flax.nnx.BatchNorm`, with its arguments and variables, on `jaxreg.batch_norm`.
 
     The variance is always the stable one, and the statistics stay in float32 under any `dtype`.
+
+    Args:
+        num_features: The length of the feature axis.
+        frozen: Always use the running statistics, whatever `use_running_average` says.
+        ghost_size: In training, normalize each run of this many examples by its own moments.
+        unbiased: Track the unbiased variance, as PyTorch does.
+        **flax_options: The other keywords of `flax.nnx.BatchNorm`, `rngs` among them.
+
+    >>> from flax import nnx
+    >>> import jax.numpy as jnp, jaxreg
+    >>> layer = jaxreg.nnx.BatchNorm(1, momentum=0.5, rngs=nnx.Rngs(0))
+    >>> print(layer(jnp.array([[1.0], [3.0]])).round(2).ravel(), layer.mean[...])
+    [-1.  1.] [1.]
     """
+
+    # These also serve a layer that has taken over the attributes of one of Flax's.
+    frozen: bool = False
+    ghost_size: int | None = None
+    unbiased: bool = False
+
+    def __init__(
+        self,
+        num_features: int,
+        *,
+        frozen: bool = False,
+        ghost_size: int | None = None,
+        unbiased: bool = False,
+        **flax_options: Any,
+    ) -> None:
+        super().__init__(num_features, **flax_options)
+        self.frozen = checks.boolean("frozen", frozen)
+        self.ghost_size = None if ghost_size is None else checks.integer("ghost_size", ghost_size)
+        self.unbiased = checks.boolean("unbiased", unbiased)
 
     def __call__(
         self,
@@ -61,7 +93,9 @@ class BatchNorm(Traceable, nnx.BatchNorm):
         *,
         mask: ArrayLike | None = None,
     ) -> Array:
-        return _normalize(self, batch_norm, x, True, use_running_average, axis=self.axis, mask=mask)
+        options = {"axis": self.axis, "ghost_size": self.ghost_size, "unbiased": self.unbiased}
+        running = self.frozen or use_running_average
+        return _normalize(self, batch_norm, x, True, running, mask=mask, **options)
 
 
 class GroupNorm(Traceable, nnx.GroupNorm):
@@ -73,6 +107,12 @@ class GroupNorm(Traceable, nnx.GroupNorm):
             are. `model.eval()` sets it.
         momentum: The share of the old statistics in the new.
         **flax_options: The other keywords of `flax.nnx.GroupNorm`, `rngs` among them.
+
+    >>> from flax import nnx
+    >>> import jax.numpy as jnp, jaxreg
+    >>> layer = jaxreg.nnx.GroupNorm(4, num_groups=2, rngs=nnx.Rngs(0))
+    >>> print(layer(jnp.array([[1.0, 3.0, 10.0, 50.0]])).round(2))
+    [[-1.  1. -1.  1.]]
     """
 
     def __init__(

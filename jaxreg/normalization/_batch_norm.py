@@ -7,7 +7,9 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core import checks
-from jaxreg.normalization._layer import BatchStats, check_stats, make_pool, normalize
+from jaxreg.normalization._moments import Pool
+from jaxreg.normalization._normalize import normalize
+from jaxreg.normalization._running import BatchStats, check_stats
 
 
 @jax.named_scope("batch_norm")
@@ -25,10 +27,14 @@ def batch_norm(
     axis_name: Hashable = None,
     axis_index_groups: Sequence[Sequence[int]] | None = None,
     dtype: DTypeLike | None = None,
+    ghost_size: int | None = None,
+    unbiased: bool = False,
 ) -> tuple[Array, BatchStats]:
     """`(x - mean) / sqrt(var + epsilon) * scale + bias`, by each feature's moments over the batch.
 
-    Ioffe and Szegedy, "Batch Normalization", 2015.
+    Ioffe and Szegedy, [Batch Normalization](https://arxiv.org/abs/1502.03167), 2015. Ghost batches
+    are from Hoffer, Hubara and Soudry, [Train longer, generalize better](https://arxiv.org/abs/1705.08741),
+    2017.
 
     Args:
         x: The input. Integers are taken as float32.
@@ -44,9 +50,14 @@ def batch_norm(
             Under plain `jit` a sharded batch is pooled without it.
         axis_index_groups: Subsets of that axis to pool separately, as in `jax.lax.psum`.
         dtype: The output's dtype, if not that of `x`.
+        ghost_size: In training, normalize each run of this many examples by its own moments. The
+            running statistics follow the average of the runs, on all the devices of `axis_name`.
+        unbiased: Track the variance times `n / (n - 1)`, as PyTorch does. The output of a training
+            step is the same.
 
     Returns:
-        The output and the new statistics. A feature with no unmasked element keeps its old ones.
+        The output, and the new statistics in at least float32. A feature with no unmasked element
+        keeps its old ones.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> x = jnp.array([[1.0], [3.0]])
@@ -57,18 +68,30 @@ def batch_norm(
     x = checks.array("x", x)
     features = checks.axes("axis", axis, x.ndim)
     others = tuple(i for i in range(x.ndim) if i not in features)
+    if ghost_size is not None:
+        ghost_size = checks.integer("ghost_size", ghost_size)
+        training = checks.flag("use_running_average", use_running_average) is not True
+        if 0 not in others or (training and x.shape[0] % ghost_size != 0):
+            raise ValueError(
+                f"ghost_size={ghost_size} must divide the batch, on the first axis of x, got shape "
+                f"{x.shape} with axis={axis}. Choose a divisor, or pad the batch and pass a mask."
+            )
     y, new = normalize(
         x,
+        check_stats(stats, tuple(x.shape[i] for i in features)),
         scale,
         bias,
         features=features,
-        pool=make_pool(others, 1, axis_name, axis_index_groups),
-        epsilon=epsilon,
-        mask=mask,
-        dtype=dtype,
-        stats=check_stats(stats, tuple(x.shape[i] for i in features)),
+        pool=Pool(others),
         use_running_average=use_running_average,
         momentum=momentum,
+        epsilon=epsilon,
+        mask=mask,
+        axis_name=axis_name,
+        axis_index_groups=axis_index_groups,
+        dtype=dtype,
+        ghost_size=ghost_size,
+        unbiased=checks.boolean("unbiased", unbiased),
     )
     assert new is not None
     return y, new

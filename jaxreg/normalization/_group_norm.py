@@ -7,31 +7,10 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core import checks
-from jaxreg.normalization._layer import BatchStats, check_stats, make_pool, normalize
-
-
-def channels_of(x: Array) -> int:
-    """The length of the last axis, which must hold at least one channel."""
-    if not x.ndim or not x.shape[-1]:
-        raise ValueError(f"x must be [batch, ..., channels], got shape {x.shape}.")
-    return x.shape[-1]
-
-
-def count_groups(channels: int, num_groups: int | None, group_size: int | None = None) -> int:
-    """The number of groups, from either of the two ways in which Flax's layers give it."""
-    if (num_groups is None) == (group_size is None):
-        raise ValueError(
-            f"Either num_groups or group_size must be given, got {num_groups} and {group_size}. "
-            "To use group_size, pass num_groups=None."
-        )
-    name, given = ("num_groups", num_groups) if group_size is None else ("group_size", group_size)
-    given = checks.integer(name, given)
-    if channels % given:
-        raise ValueError(
-            f"{name}={given} does not divide the {channels} channels on the last axis of x. "
-            "Choose a divisor, and keep the channels last."
-        )
-    return given if group_size is None else channels // given
+from jaxreg._core.groups import channels_of, count_groups
+from jaxreg.normalization._moments import Pool
+from jaxreg.normalization._normalize import normalize
+from jaxreg.normalization._running import BatchStats, check_stats
 
 
 @jax.named_scope("group_norm")
@@ -59,6 +38,11 @@ def tracked_group_norm(
 
     Returns:
         The output and the new statistics.
+
+    >>> import jax.numpy as jnp, jaxreg
+    >>> x, stats = jnp.array([[1.0, 3.0], [5.0, 7.0]]), jaxreg.BatchStats.init(1)
+    >>> print(jaxreg.tracked_group_norm(x, stats, num_groups=1, momentum=0.5)[1].mean)
+    [2.]
     """
     x = checks.array("x", x)
     channels, last = channels_of(x), x.ndim - 1
@@ -77,16 +61,18 @@ def tracked_group_norm(
         )
     return normalize(
         x,
+        None if stats is None else check_stats(stats, (num_groups,)),
         scale,
         bias,
         features=(last,),
-        pool=make_pool(axes[:-1], channels // num_groups, axis_name, axis_index_groups),
-        epsilon=epsilon,
-        mask=mask,
-        dtype=dtype,
-        stats=None if stats is None else check_stats(stats, (num_groups,)),
+        pool=Pool(axes[:-1], channels // num_groups),
         use_running_average=use_running_average,
         momentum=momentum,
+        epsilon=epsilon,
+        mask=mask,
+        axis_name=axis_name,
+        axis_index_groups=axis_index_groups,
+        dtype=dtype,
     )
 
 
@@ -105,7 +91,7 @@ def group_norm(
 ) -> Array:
     """`(x - mean) / sqrt(var + epsilon) * scale + bias`, by each example's groups of channels.
 
-    Wu and He, "Group Normalization", 2018.
+    Wu and He, [Group Normalization](https://arxiv.org/abs/1803.08494), 2018.
 
     Args:
         x: `[batch, ..., channels]`. Integers are taken as float32.
@@ -118,6 +104,9 @@ def group_norm(
         axis_name: The `shard_map`, `pmap` or `vmap` axes that split a reduced axis.
         axis_index_groups: Subsets of that axis to pool separately, as in `jax.lax.psum`.
         dtype: The output's dtype, if not that of `x`.
+
+    Returns:
+        An array of the shape of `x`.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.group_norm(jnp.array([[1.0, 3.0, 10.0, 50.0]]), num_groups=2).round(2))

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg.scalers import _sample
+from jaxreg.scalers import _fitted, _sample
 
 
 class MinMax(NamedTuple):
@@ -21,21 +20,24 @@ class MinMax(NamedTuple):
     low: Array
     high: Array
 
+    columns = None
+    remainder = None
+
     def transform(self, x: ArrayLike) -> Array:
         """`low + (high - low) * (x - minimum) / span`. New data is not clipped."""
-        return _sample.apply(_forward, self, "x", x, self.minimum)
+        return _fitted.transform(_scaled, self, x)
 
     def inverse(self, y: ArrayLike) -> Array:
         """The `x` that `transform` maps to `y`."""
-        return _sample.apply(_backward, self, "y", y, self.minimum)
+        return _fitted.inverse(_unscaled, self, y, self.minimum, self.columns)
 
 
-def _forward(scaler: MinMax, x: Array) -> Array:
-    return scaler.low + (scaler.high - scaler.low) * ((x - scaler.minimum) / scaler.span)
+def _scaled(scaler: MinMax, excess: Array) -> Array:
+    return scaler.low + (scaler.high - scaler.low) * (excess / scaler.span)
 
 
-def _backward(scaler: MinMax, y: Array) -> Array:
-    return scaler.minimum + scaler.span * ((y - scaler.low) / (scaler.high - scaler.low))
+def _unscaled(scaler: MinMax, y: Array) -> Array:
+    return scaler.span * ((y - scaler.low) / (scaler.high - scaler.low))
 
 
 @jax.named_scope("fit_min_max")
@@ -48,21 +50,27 @@ def fit_min_max(
 ) -> MinMax:
     """Fits a scaler onto `feature_range`, as scikit-learn's `MinMaxScaler` does.
 
-    `x`, `weights` and `axis` are as in `fit_z_score`. Every row of positive weight counts alike.
+    Args:
+        x: The training rows, as in `fit_z_score`.
+        weights: One for each row. Every row of positive weight counts alike.
+        axis: The axes to pool.
+        feature_range: What the least and the greatest value of each feature map to.
+
+    Returns:
+        The scaler, whose `transform` is `low + (high - low) * (x - minimum) / span`.
 
     >>> import jaxreg
     >>> print(jaxreg.fit_min_max([[1.0, 5.0], [3.0, 5.0]]).transform([[2.0, 5.0]]))
     [[0.5 0. ]]
     """
-    if np.shape(feature_range) != (2,):
+    if not np.iterable(feature_range) or len(feature_range) != 2:
         raise ValueError(f"feature_range must be (low, high), got {checks.show(feature_range)}.")
-    low, high = feature_range
-    checks.number("feature_range[0]", low)
-    checks.number("feature_range[1] - feature_range[0]", high - low, 0, above=True)
-    return _sample.fit(_statistics, x, weights, axis, float(low), float(high))
+    low, high = (checks.number(f"feature_range[{i}]", end) for i, end in enumerate(feature_range))
+    width = checks.number("feature_range[1] - feature_range[0]", high - low, 0, above=True)
+    high = checks.poison(high, width > 0) if checks.is_traced(width) else high
+    return _sample.fit(_statistics, x, weights, axis, low, high)
 
 
-def _statistics(sample: _sample.Sample, low: float, high: float) -> MinMax:
-    least, greatest = map(sample.drop_leading, sample.extremes())
-    span = jnp.where(least == greatest, 1, greatest - least)
-    return MinMax(least, span, jnp.asarray(low, span.dtype), jnp.asarray(high, span.dtype))
+def _statistics(sample: _sample.Sample, low: Array, high: Array) -> MinMax:
+    least, greatest = sample.extremes()
+    return MinMax(sample.drop_leading(least), sample.divisor(greatest - least), low, high)

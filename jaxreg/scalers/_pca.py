@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks
-from jaxreg.scalers import _sample
+from jaxreg._core import checks, sharding
+from jaxreg.scalers import _fitted, _sample
 
 
 class PCA(NamedTuple):
@@ -28,21 +28,24 @@ class PCA(NamedTuple):
     explained_variance_ratio: Array
     scale: Array
 
+    columns = None
+    remainder = None
+
     def transform(self, x: ArrayLike) -> Array:
         """`(x - mean) @ components.T / scale`."""
-        return _sample.apply(_forward, self, "x", x, self.mean)
+        return _fitted.transform(_projected, self, x)
 
     def inverse(self, y: ArrayLike) -> Array:
         """The point of the components' span that `transform` maps to `y`."""
-        return _sample.apply(_backward, self, "y", y, self.scale)
+        return _fitted.inverse(_restored, self, y, self.scale, None)
 
 
-def _forward(pca: PCA, x: Array) -> Array:
-    return jnp.matmul(x - pca.mean, pca.components.T, precision="highest") / pca.scale
+def _projected(pca: PCA, deviation: Array) -> Array:
+    return jnp.matmul(deviation, pca.components.T, precision="highest") / pca.scale
 
 
-def _backward(pca: PCA, y: Array) -> Array:
-    return jnp.matmul(y * pca.scale, pca.components, precision="highest") + pca.mean
+def _restored(pca: PCA, y: Array) -> Array:
+    return jnp.matmul(y * pca.scale, pca.components, precision="highest")
 
 
 @jax.named_scope("fit_pca")
@@ -55,13 +58,16 @@ def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: b
         weights: One for each row. Only their ratios matter, and a row of weight 0 has no effect.
         whiten: Whether to scale the projections to variance 1. One without variance is not scaled.
 
+    Returns:
+        The scaler, whose `transform` is `(x - mean) @ components.T / scale`.
+
     >>> import jaxreg
     >>> pca = jaxreg.fit_pca([[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]], 1)
     >>> print(pca.components.round(3), pca.transform([[6.0, 8.0]]).round(3))
     [[0.6 0.8]] [[5.]]
     """
     options = checks.integer("n", n), checks.boolean("whiten", whiten)
-    return _sample.fit(_statistics, x, weights, 0, *options, skip_nan=False)
+    return _sample.fit(_statistics, x, weights, 0, options=options, skip_nan=False)
 
 
 def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
@@ -73,12 +79,15 @@ def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
     if n > min(shape):
         raise ValueError(f"n must be at most {min(shape)} for x of shape {shape}, got {n}.")
 
-    mean = sample.centre()
+    rough = sample.mean(sample.values)
+    mean = rough + sample.mean(sample.values - rough)
     shares = sample.weights / sample.weights.sum()
-    centred = (sample.values - mean) * jnp.sqrt(shares)
-    if any((sharding := jax.typeof(centred).sharding).spec):
+    # The root has no derivative at 0.
+    roots = jnp.where(shares > 0, jnp.sqrt(jnp.where(shares > 0, shares, 1)), 0)
+    centred = (sample.values - mean) * roots
+    if any(sharding.spec(centred)):
         # JAX factorizes only a matrix that is whole on each device.
-        centred = jax.sharding.reshard(centred, sharding.update(spec=jax.P()))
+        centred = jax.sharding.reshard(centred, sharding.laid_out(centred))
     spreads, axes = _decompose(centred, n)
 
     components = axes[:n]
@@ -86,13 +95,16 @@ def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
     unbiased = 1 - (shares**2).sum()
     variances = spreads / jnp.where(unbiased > 0, unbiased, 1)
     total = variances.sum()
-    varies = spreads[:n] > (8 * jnp.finfo(spreads.dtype).eps) ** 2 * spreads[0]
+    # A component has no variance of its own if it is within the rounding of the decomposition,
+    # or within that of the features along it.
+    blur = ((components * sample.rounding / 4) ** 2 * sample.mean(sample.values**2)).sum(1)
+    varies = spreads[:n] > jnp.maximum((8 * jnp.finfo(spreads.dtype).eps) ** 2 * spreads[0], blur)
     return PCA(
         mean[0],
         components * jnp.sign(largest),
         variances[:n],
         variances[:n] / jnp.where(total > 0, total, 1),
-        jnp.sqrt(jnp.where(varies & whiten, variances[:n], 1)),
+        jnp.sqrt(jnp.where((varies | (variances[:n] > 1)) & whiten, variances[:n], 1)),
     )
 
 

@@ -10,37 +10,25 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core import checks, dtypes
+from jaxreg.scalers import _fitted, _held
 
 Scaler = TypeVar("Scaler")
 
 
-def as_floats(name: str, value: Any) -> Array:
-    """The array, with integers and booleans as floats."""
-    if not isinstance(value, jax.Array) and not jnp.issubdtype(
-        getattr(value, "dtype", int), jnp.inexact
-    ):
-        # On the host, because JAX would first wrap 64-bit integers around to 32 bits.
-        value = checks.on_host(name, value)
-    array = checks.array(name, value)
-    inexact = jnp.issubdtype(array.dtype, jnp.inexact)
-    return checks.floats(name, array) if inexact else array.astype(jnp.float32)
-
-
 class Sample(NamedTuple):
-    """Values in at least float32, and the weight of each. Both are 0 where a value is left out."""
+    """Values in at least float32, and the weight of each. Both are 0 where a value is left out.
+
+    `rounding` is the spread, relative to a feature's size, that may be nothing but rounding.
+    """
 
     values: Array
     weights: Array
     axes: tuple[int, ...]
+    rounding: Array
 
     def mean(self, of: Array) -> Array:
         total = self.weights.sum(self.axes, keepdims=True)
         return (self.weights * of).sum(self.axes, keepdims=True) / jnp.where(total > 0, total, 1)
-
-    def centre(self) -> Array:
-        """The mean, corrected by a second pass for the rounding of the first."""
-        rough = self.mean(self.values)
-        return rough + self.mean(self.values - rough)
 
     def extremes(self) -> tuple[Array, Array]:
         """The least and greatest value, or 0 and 0 for a feature that has none."""
@@ -48,6 +36,12 @@ class Sample(NamedTuple):
         low = jnp.where(used, self.values, jnp.inf).min(self.axes, keepdims=True)
         high = jnp.where(used, self.values, -jnp.inf).max(self.axes, keepdims=True)
         return jnp.where(low > high, 0, low), jnp.where(low > high, 0, high)
+
+    def divisor(self, spread: Array) -> Array:
+        """The spread of each feature, but at least 1 if its values differ only by rounding."""
+        low, high = self.extremes()
+        constant = high - low <= self.rounding * jnp.maximum(abs(low), abs(high))
+        return self.drop_leading(jnp.where(constant & (spread < 1), 1, spread))
 
     def drop_leading(self, statistic: Array) -> Array:
         """The statistic without the leading axes that it is shared over, so that it broadcasts."""
@@ -57,36 +51,78 @@ class Sample(NamedTuple):
 
 def fit(
     statistics: Callable[..., Scaler],
-    x: Any,
+    value: Any,
     weights: Any,
     axis: int | Sequence[int],
-    *options: Any,
+    *knobs: Any,
+    options: tuple[Any, ...] = (),
     skip_nan: bool = True,
 ) -> Scaler:
-    """Checks the arguments of a `fit_` function, and compiles `statistics(sample, *options)`."""
-    x = as_floats("x", x)
-    if not x.ndim or not x.size:
+    """Checks a `fit_` function's arguments, and compiles `statistics(sample, *knobs, *options)`."""
+    x = _held.read("x", value)
+    if not x.ndim or x.size == 0:
         raise ValueError(f"x must have at least one row and feature, got shape {x.shape}.")
     axes = checks.axes("axis", axis, x.ndim)
     if 0 not in axes:
         raise ValueError(f"axis must include 0, the rows, got {axis}. It names the axes to pool.")
     if weights is not None:
-        weights = as_floats("weights", weights)
-        if weights.shape != (len(x),):
+        weights = _held.as_floats(_held.read("weights", weights))
+        if weights.shape != x.shape[:1]:
             raise ValueError(
-                f"weights must have shape ({len(x)},), one a row, got {weights.shape}."
+                f"weights must have shape ({x.shape[0]},), one a row, got {weights.shape}."
             )
-        checks.number("weights", weights, 0, scalar=False)
+        weights = checks.number("weights", weights, 0, scalar=False)
         if not checks.is_traced(weights) and not np.any(np.asarray(weights)):
             raise ValueError("weights are all 0. Give at least one row a positive weight.")
+        weights = weights.reshape(-1, *(1,) * (x.ndim - 1))
 
-    scaler = _fit(statistics, axes, skip_nan, options, x, weights)
-    if not all(checks.is_traced(a) or np.isfinite(a).all() for a in jax.tree.leaves(scaler)):
+    rounding = _held.rounding(value)
+    rounding = rounding.max() if x.ndim - 1 in axes else rounding
+    origin, valid = (
+        _origin(x, weights, axes, rounding) if _held.has_more_digits(x) else (None, True)
+    )
+    x = _held.as_floats(x if origin is None else np.asarray(x) - origin)
+    scaler: Any = _fit(statistics, axes, skip_nan, options, x, weights, rounding, valid, knobs)
+    if not all(checks.is_traced(a) or np.isfinite(a).all() for a in scaler):
         raise ValueError(
             f"x holds {'inf' if skip_nan else 'inf or NaN'}, or a value too large for its dtype. "
             "Replace it, or give its row weight 0."
         )
-    return scaler
+    fields = scaler
+    if origin is not None:
+        large, small = _held.in_two_floats(origin.reshape(scaler[0].shape))
+        # The sum is rounded, and the remainder takes up what that loses.
+        centre = large + jax.lax.stop_gradient(small + scaler[0])
+        fields = (
+            centre,
+            *scaler[1:],
+            jax.lax.optimization_barrier(large - centre) + (small + scaler[0]),
+        )
+    columns = tuple(value.columns) if hasattr(value, "columns") and axes == (0,) else None
+    return _fitted.extended(type(scaler), columns, (*fields,))
+
+
+def _origin(
+    x: Array | np.ndarray, weights: Array | None, axes: tuple[int, ...], rounding: np.ndarray
+) -> tuple[np.ndarray | None, bool | Array]:
+    """What to subtract in float64 if a feature is far from 0 for its spread, as timestamps are.
+
+    Traced integers cannot be taken to the host. They are not valid if rounding would blur them.
+    """
+    if checks.is_traced(x):
+        used, limits = None if weights is None else weights > 0, jnp.iinfo(x.dtype)
+        low = jnp.min(x, axes, initial=limits.max, where=used)
+        span = (jnp.max(x, axes, initial=limits.min, where=used) - low).astype(np.uint32)
+        size, span = abs(low.astype(np.float32)), span.astype(np.float32)
+        return None, ~((size > 2**24) & (size > 2**16 * span) & (span > 0)).any()
+    x = np.asarray(x, np.float64)
+    used = True if weights is None or checks.is_traced(weights) else np.asarray(weights) > 0
+    # Unlike `min` and `max`, these skip NaN.
+    low = np.fmin.reduce(x, axes, initial=np.inf, where=used, keepdims=True)
+    high = np.fmax.reduce(x, axes, initial=-np.inf, where=used, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        far = (abs(low) > 2**11 * (high - low)) & (high - low > rounding * abs(low))
+    return np.where(far, low, 0) if far.any() else None, True
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
@@ -97,34 +133,20 @@ def _fit(
     options: tuple[Any, ...],
     x: Array,
     weights: Array | None,
+    rounding: Array,
+    valid: Array,
+    knobs: tuple[Array, ...],
 ) -> Any:
-    x = x.astype(dtypes.wide(x.dtype))
-    weights = jnp.ones(len(x), x.dtype) if weights is None else weights.astype(x.dtype)
-    weights = weights.reshape(-1, *(1,) * (x.ndim - 1))
+    x = dtypes.widen(x)
+    if weights is None:
+        weights = jnp.ones((x.shape[0], *(1,) * (x.ndim - 1)), x.dtype)
+    else:
+        # Only their ratios matter. Traced weights that are negative or all 0 are NaN after this.
+        weights = weights.astype(x.dtype) / jax.lax.stop_gradient(weights.max()).astype(x.dtype)
+        valid &= ~jnp.isnan(weights).any()
     used = (weights > 0) & ~jnp.isnan(x) if skip_nan else weights > 0
-    return statistics(Sample(jnp.where(used, x, 0), jnp.where(used, weights, 0), axes), *options)
-
-
-def apply(
-    f: Callable[[Scaler, Array], Array], scaler: Scaler, name: str, value: Any, features: Array
-) -> Array:
-    """`f` of an array that ends in the shape of `features`, computed wide, in the array's dtype."""
-    x = as_floats(name, value)
-    trailing = x.shape[max(x.ndim - features.ndim, 0) :]
-    # Among several axes, one of size 1 was pooled and fits any size.
-    fits = len(trailing) == features.ndim and all(
-        size == given or size == 1 < features.ndim
-        for size, given in zip(features.shape, trailing, strict=True)
-    )
-    if not fits:
-        raise ValueError(
-            f"{name} has shape {x.shape}, but the scaler expects it to end in {features.shape}."
-        )
-    return _apply(f, scaler, x)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _apply(f: Callable[[Any, Array], Array], scaler: Any, x: Array) -> Array:
-    # The statistics are at least float32, and broadcast over any leading axes.
-    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        return f(scaler, x.astype(dtypes.wide(x.dtype))).astype(x.dtype)
+    rounding = jnp.maximum(rounding.astype(x.dtype), 10 * jnp.finfo(x.dtype).eps)
+    rounding = jax.lax.broadcast_to_rank(rounding, x.ndim)
+    sample = Sample(jnp.where(used, x, 0), jnp.where(used, weights, 0), axes, rounding)
+    scaler = statistics(sample, *(knob.astype(x.dtype) for knob in knobs), *options)
+    return jax.tree.map(lambda field: checks.poison(field, valid & jnp.isfinite(field)), scaler)

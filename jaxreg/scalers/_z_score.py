@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg.scalers import _sample
+from jaxreg.scalers import _fitted, _sample
 
 
 class ZScore(NamedTuple):
@@ -17,21 +17,24 @@ class ZScore(NamedTuple):
     mean: Array
     scale: Array
 
+    columns = None
+    remainder = None
+
     def transform(self, x: ArrayLike) -> Array:
         """`(x - mean) / scale`."""
-        return _sample.apply(_forward, self, "x", x, self.mean)
+        return _fitted.transform(_scaled, self, x)
 
     def inverse(self, y: ArrayLike) -> Array:
         """`y * scale + mean`."""
-        return _sample.apply(_backward, self, "y", y, self.mean)
+        return _fitted.inverse(_unscaled, self, y, self.mean, self.columns)
 
 
-def _forward(scaler: ZScore, x: Array) -> Array:
-    return (x - scaler.mean) / scaler.scale
+def _scaled(scaler: ZScore, deviation: Array) -> Array:
+    return deviation / scaler.scale
 
 
-def _backward(scaler: ZScore, y: Array) -> Array:
-    return y * scaler.scale + scaler.mean
+def _unscaled(scaler: ZScore, y: Array) -> Array:
+    return y * scaler.scale
 
 
 @jax.named_scope("fit_z_score")
@@ -41,9 +44,13 @@ def fit_z_score(
     """Fits a scaler to mean 0 and variance 1, as scikit-learn's `StandardScaler` does.
 
     Args:
-        x: The training rows. NaN marks a missing value, which is skipped.
+        x: The training rows, as an array or a data frame. NaN marks a missing value, which is
+            skipped.
         weights: One for each row. A row of weight 0 has no effect, whatever it holds.
         axis: The axes to pool. `(0, 1, 2)` gives images one mean a channel.
+
+    Returns:
+        The scaler, whose `transform` is `(x - mean) / scale`.
 
     >>> import jaxreg
     >>> print(jaxreg.fit_z_score([[1.0, 5.0], [3.0, 5.0]]).transform([[4.0, 5.0]]))
@@ -53,11 +60,12 @@ def fit_z_score(
 
 
 def _statistics(sample: _sample.Sample) -> ZScore:
-    low, high = jax.lax.stop_gradient(sample.extremes())
-    constant = low == high
-    mean = jnp.where(constant, low, sample.centre())
+    low, high, rough = jax.lax.stop_gradient((*sample.extremes(), sample.mean(sample.values)))
     # In units of the range, the squares neither overflow nor underflow.
-    unit = jnp.where(constant, 1, high - low)
-    offsets = jnp.where(sample.weights > 0, sample.values - mean, 0) / unit
-    scale = unit * jnp.sqrt(jnp.where(constant, 1, sample.mean(offsets**2)))
-    return ZScore(sample.drop_leading(mean), sample.drop_leading(scale))
+    pilot, unit = jnp.where(low == high, low, rough), jnp.where(low == high, 1, high - low)
+    offsets = jnp.where(sample.weights > 0, sample.values - pilot, 0) / unit
+    # The mean of the offsets corrects the rounding of the rough mean.
+    offset = sample.mean(offsets)
+    var = sample.mean(offsets**2) - offset**2
+    scale = unit * jnp.sqrt(jnp.where(var <= 0, 1, var))
+    return ZScore(sample.drop_leading(pilot + unit * offset), sample.divisor(scale))

@@ -1,7 +1,10 @@
 import functools
+import pickle
 
+import flax.serialization
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,6 +104,106 @@ def test_uint8_images_by_channel(axis):
 def test_large_integers_do_not_wrap():
     x = np.array([[0], [2**40], [2**41]])
     np.testing.assert_allclose(jaxreg.fit_min_max(x).transform(x), [[0], [0.5], [1]])
+
+
+WIDE = ["z_score", "min_max", "whiten"]
+STAMPS = np.c_[1_700_000_003 + np.arange(30), (100 * X[:, 1:]).astype(int)]
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_timestamps_keep_their_digits(name):
+    fit, oracle = PAIRS[name]
+    expected = oracle.fit_transform(np.float64(STAMPS) - STAMPS[0])
+    for held in (STAMPS, STAMPS + 0.3, jax.device_put(STAMPS), pd.DataFrame(STAMPS)):
+        scaler = fit(held)
+        np.testing.assert_allclose(scaler.transform(held), expected, atol=1e-4)
+    scaler = flax.serialization.from_bytes(scaler, flax.serialization.to_bytes(scaler))
+    scaler = pickle.loads(pickle.dumps(scaler))
+    # As an argument and as a constant, on the int32 that `jit` makes of the input.
+    for y in jax.jit(lambda passed, x: (passed.transform(x), scaler.transform(x)))(scaler, STAMPS):
+        np.testing.assert_allclose(y, expected, atol=1e-4)
+    back = oracle.inverse_transform(expected) + STAMPS[0]
+    np.testing.assert_allclose(scaler.inverse(expected), back, rtol=0, atol=1e-2)
+
+
+def test_traced_integers_are_exact_with_x64_and_else_nan_if_float32_would_blur_them():
+    run = jax.jit(lambda x: jaxreg.fit_z_score(x).transform(x))
+    assert np.isnan(run(STAMPS)).all()
+    expected = (STAMPS - STAMPS.mean(0)) / STAMPS.std(0)
+    np.testing.assert_allclose(run(STAMPS - STAMPS[0]), expected, atol=1e-5)
+    with jax.enable_x64():
+        np.testing.assert_allclose(run(STAMPS), expected, atol=1e-7)
+
+
+def test_only_data_that_needs_a_remainder_gets_one():
+    x = np.c_[X[:, :2], np.full(30, 101325.3), 2020 + np.arange(30) % 3]
+    junk, weights = np.r_[STAMPS[:-1], [[0] * 4]], np.arange(30) < 29
+    assert type(jaxreg.fit_z_score(x)) is jaxreg.ZScore
+    assert not jaxreg.fit_z_score(x).transform(x)[:, 2].any()
+    y = jaxreg.fit_min_max(junk, weights=weights).transform(junk)
+    np.testing.assert_allclose(y[:29, 0], np.arange(29) / 28, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["z_score", "min_max"])
+def test_rounding_is_not_spread(name):
+    shares = np.random.default_rng(7).random((30, 4, 9)).astype(np.float32)
+    totals = (shares / shares.sum(-1, keepdims=True)).sum(-1)
+    assert np.ptp(totals, axis=0).all()
+    frame = pd.DataFrame(totals).astype({3: "float64"})
+    frame[3] = 1 + (frame[3] - 1) * 2**-29
+    for held in (totals, frame):
+        moved = PAIRS[name][0](held).transform(totals + np.float32(0.01))
+        np.testing.assert_allclose(moved, 0.01, atol=1e-5)
+    assert abs(PAIRS[name][0](totals * 1e12).transform(totals * 1e12)).max() < 5
+
+
+def test_whitening_does_not_amplify_rounding():
+    pair = 100 + np.random.default_rng(7).normal(size=(30, 2))
+    x = np.float32(np.c_[pair, pair.sum(1), pair[:, 0] - pair[:, 1]])
+    there, _ = there_and_back("whiten", x, np.ones(30, np.float32), x)
+    np.testing.assert_allclose(np.std(there, 0, ddof=1), [1, 1, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_traced_input_that_would_be_refused_gives_nan(name):
+    ones = np.ones(30, np.float32)
+    spoiled = np.where(np.arange(30)[:, None] == 3, np.inf, X)
+    for x, weights in ((X, 0 * ones), (X, np.r_[-ones[:1], ones[1:]]), (spoiled, ones)):
+        assert np.isnan(there_and_back(name, x, weights, X)[0]).all()
+
+
+@pytest.mark.parametrize("name", ["z_score", "pca"])
+def test_rows_without_weight_reach_no_gradient(name):
+    weights = np.float32(np.arange(30) < 20)
+    gradient = jax.jit(jax.grad(lambda *a: (there_and_back(name, *a, X)[0] ** 3).sum(), (0, 1)))
+    padded = gradient(np.where(weights[:, None] > 0, X, np.nan), weights)
+    for actual, expected in zip(padded, gradient(X, weights), strict=True):
+        np.testing.assert_allclose(actual, expected, equal_nan=False)
+
+
+@pytest.mark.parametrize("name", WIDE)
+def test_frames_are_matched_by_name(name):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1] > 5, "c": np.arange(30), "d": X[:, 3]})
+    frame = frame.astype({"c": "Int64"})
+    scaler = pickle.loads(pickle.dumps(jax.jit(lambda scaler: scaler)(PAIRS[name][0](frame))))
+    values = frame.to_numpy(float)
+    expected, shuffled = PAIRS[name][1].fit_transform(values), frame[["c", "a", "d", "b"]]
+    for held in (shuffled, values, pd.DataFrame(values)):
+        np.testing.assert_allclose(scaler.transform(held), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        scaler.transform(shuffled.astype(float).iloc[0]), expected[0], atol=1e-4
+    )
+    with pytest.raises(ValueError, match=r"x has the columns \['e', 'b'"):
+        scaler.transform(frame.rename(columns={"a": "e"}))
+
+
+def test_frames_with_missing_values_or_text():
+    frame = pd.DataFrame({"a": pd.array([1, None, 3]), "b": pd.array([True, False, None])})
+    scaler = jaxreg.fit_z_score(frame)
+    np.testing.assert_allclose(scaler.mean, [2, 0.5])
+    np.testing.assert_allclose(scaler.inverse(pd.DataFrame({"b": [1], "a": [0]})), [[2, 1]])
+    with pytest.raises(TypeError, match=r"x\['c'\] must hold real numbers"):
+        jaxreg.fit_z_score(frame.assign(c=["1", "2", "3"]))
 
 
 @pytest.mark.parametrize(

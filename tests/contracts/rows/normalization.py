@@ -16,6 +16,11 @@ def tracked(key, x, momentum, **flag):
     return jaxreg.tracked_group_norm(x, BatchStats.init(2), num_groups=2, momentum=momentum, **flag)
 
 
+def fold(key, kernel, epsilon):
+    stats = BatchStats(SCALE, SCALE)
+    return jaxreg.fold_batch_norm(kernel, SCALE, stats, SCALE, SCALE, epsilon=epsilon)
+
+
 def norm(name, call, **options):
     defaults = {
         "knob": 0.9,
@@ -32,6 +37,16 @@ ROWS = [
         "batch_norm[mask]",
         lambda *args, **flag: batch_norm(*args, mask=MASK, **flag),
         collectives=2,
+    ),
+    norm(
+        "batch_norm[ghosts]",
+        lambda *args, **flag: batch_norm(*args, ghost_size=2, unbiased=True, **flag),
+    ),
+    norm("fold_batch_norm", fold, knob=0.01, bad_knobs=(-1,), flag=None),
+    *(
+        not_numeric(f"{api}.{name}", "changes a model, by way of the functions above")
+        for api in ("linen", "nnx")
+        for name in ("fold_batch_norm", "freeze_batch_norm", "recompute_batch_stats")
     ),
     norm("tracked_group_norm", tracked),
     norm(

@@ -1,0 +1,64 @@
+"""Folding a batch norm into the layer before it."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxreg._core import checks, dtypes
+from jaxreg.normalization._normalize import per_feature
+from jaxreg.normalization._running import BatchStats, check_stats
+
+
+@jax.named_scope("fold_batch_norm")
+def fold_batch_norm(
+    kernel: ArrayLike,
+    kernel_bias: ArrayLike | None,
+    stats: BatchStats,
+    scale: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    *,
+    epsilon: ArrayLike = 1e-5,
+) -> tuple[Array, Array]:
+    """One linear layer that does the work of a linear layer and the batch norm after it.
+
+    With `gain = scale / sqrt(var + epsilon)`, its kernel is `kernel * gain` and its bias is
+    `(kernel_bias - mean) * gain + bias`. `linen.fold_batch_norm` and `nnx.fold_batch_norm` do
+    this for a whole model.
+
+    Jacob et al., [Quantization and Training of Neural Networks](https://arxiv.org/abs/1712.05877).
+
+    Args:
+        kernel: Of a dense layer or a convolution, `[..., features]`.
+        kernel_bias: That layer's bias, or None.
+        stats: The norm's running statistics, `[features]`. For layers stacked for `scan`, every
+            array has the same leading axes.
+        scale: The norm's factor for each feature, or None.
+        bias: The norm's offset for each feature, or None.
+        epsilon: The norm's.
+
+    Returns:
+        The new kernel and bias, in the dtype of `kernel`.
+
+    >>> import jax.numpy as jnp, jaxreg
+    >>> stats = jaxreg.BatchStats(mean=jnp.array([1.0]), var=jnp.array([4.0]))
+    >>> print(*jaxreg.fold_batch_norm([[6.0]], None, stats, epsilon=0))
+    [[3.]] [-0.5]
+    """
+    kernel = checks.floats("kernel", kernel)
+    if kernel.ndim < 2:
+        raise ValueError(f"kernel must be [..., inputs, features], got shape {kernel.shape}.")
+    stacked = jnp.ndim(stats.mean) - 1 if isinstance(stats, BatchStats) else 0
+    shape = kernel.shape[: min(stacked, kernel.ndim - 2)] + kernel.shape[-1:]
+    epsilon = dtypes.real(checks.number("epsilon", epsilon, 0), kernel.dtype)
+    given = ("kernel_bias", kernel_bias, 0), ("scale", scale, 1), ("bias", bias, 0)
+    kernel_bias, scale, bias, mean, var = (
+        checks.floats(name, value).astype(epsilon.dtype)
+        for name, value in (
+            *((name, per_feature(name, *rest, shape, "kernel", kernel)) for name, *rest in given),
+            *(("stats", value) for value in check_stats(stats, shape, "kernel")),
+        )
+    )
+    gain = scale * lax.rsqrt(var + epsilon)
+    folded = dtypes.widen(kernel) * jnp.expand_dims(gain, range(len(shape) - 1, kernel.ndim - 1))
+    return folded.astype(kernel.dtype), ((kernel_bias - mean) * gain + bias).astype(kernel.dtype)
