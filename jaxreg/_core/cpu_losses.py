@@ -51,9 +51,10 @@ def row_sum(factors: Sequence[Callable[..., Array]], x: Array, *operands: Any) -
     return lax.platform_dependent(x, *operands, cpu=on_cpu, default=plain)
 
 
-def unless_on_cpu(padded: Callable[..., Any], unpadded: Callable[..., Any], *arguments: Any) -> Any:
-    """`padded(*arguments)`, or on CPU the same values from `unpadded(*arguments)`.
+def unless_on_cpu(plain: Callable[..., Any], shortcut: Callable[..., Any], *arguments: Any) -> Any:
+    """`plain(*arguments)`, or on CPU the same values from `shortcut(*arguments)`.
 
-    There the mask of the padding keeps the sums from fusing.
+    There a sum does not fuse with a select. So a label's logit is gathered and not summed under a
+    one-hot mask, and the classes are not padded to a round number and masked.
     """
-    return lax.platform_dependent(*arguments, cpu=unpadded, default=padded)
+    return lax.platform_dependent(*arguments, cpu=shortcut, default=plain)

@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxreg._core import dtypes, sharding
+from jaxreg.losses._softmax import SUMS
 
 
 class Layout(NamedTuple):
@@ -112,7 +113,11 @@ def mapped(f: Callable[..., Any], plan: Plan, layout: Layout, rows: tuple, share
     def restore(wide: Array, value: Array) -> Array:
         return _narrowed(wide, value) if jnp.issubdtype(value.dtype, jnp.floating) else value
 
-    @functools.partial(jax.checkpoint, prevent_cse=layout.count == 1)
+    @functools.partial(
+        jax.checkpoint,
+        prevent_cse=False,
+        policy=jax.checkpoint_policies.save_only_these_names(SUMS),
+    )
     def step(chunk: tuple) -> Any:
         kernels, shared = jax.tree.map(restore, wide, values)
         return f(list(map(plan.logits, chunk[0], kernels)), chunk[1], shared)

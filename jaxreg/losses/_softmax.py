@@ -13,9 +13,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 from jax.custom_derivatives import SymbolicZero
 
 from jaxreg._core import cpu_losses, dtypes
+
+# The name under which `jax.checkpoint` can keep the few numbers that each row comes down to.
+SUMS = "softmax_sums"
+# A GPU takes all sums of a row this short in one kernel, unless a gather comes between them.
+_ONE_KERNEL = 16_384
 
 
 def masked(where: Array | None, x: Array, fill: float = 0) -> Array:
@@ -47,7 +53,8 @@ class Classes:
 
     def sum(self, factors: Sequence[Callable[..., Array]], logits: Array, *operands: Any) -> Array:
         """The sum of the product of each elementwise `factor(logits, where, *operands)`."""
-        return lax.psum(cpu_losses.row_sum(factors, logits, self.where, *operands), self.shards)
+        sums = cpu_losses.row_sum(factors, logits, self.where, *operands)
+        return checkpoint_name(lax.psum(sums, self.shards), SUMS)
 
     def mass(self, weights: Array) -> Array:
         """The sum, over the classes that exist, of weights that broadcast to the logits."""
@@ -76,7 +83,7 @@ class Statistics(NamedTuple):
     All are 0 for padding.
 
     Attributes:
-        log_normalizer: `logsumexp(logits)`, and 0 for a row with no possible class.
+        log_normalizer: `logsumexp(logits)`.
         entropy: `-sum(p * log(p))`.
         cross_entropies: `-sum(target * log(p))` for each target.
         kl: `sum(p * log(p / q))`, if there is a reference.
@@ -135,24 +142,43 @@ def _logit(logits: Array, where: Array | None) -> Array:
 
 
 def _softmax(logits: Array, classes: Classes) -> _Softmax:
-    peak = masked(classes.where, lax.stop_gradient(logits), -jnp.inf).max(-1, keepdims=True)
-    peak = lax.pmax(dtypes.widen(peak), classes.shards)
-    peak = jnp.where(peak == -jnp.inf, 0, peak)
+    # A row with no possible class gets a finite peak too.
+    lowest = np.array(jnp.finfo(logits.dtype).min, logits.dtype)
+    possible = masked(classes.where, lax.stop_gradient(logits), -jnp.inf)
+    peak = lax.reduce(possible, lowest, lax.max, (logits.ndim - 1,))[..., None]
+    peak = checkpoint_name(lax.pmax(dtypes.widen(peak), classes.shards), SUMS)
     total = classes.sum([_odds], logits, peak)
     return _Softmax(logits, classes.where, peak, jnp.log(jnp.where(total == 0, 1, total)))
 
 
-def _is_hard(target: Array) -> bool:
-    return jnp.issubdtype(target.dtype, jnp.integer)
+def _weights(classes: Classes, p: _Softmax, target: Array | None) -> tuple[Array, Array]:
+    """A target's weight on each class, and their sum."""
+    ones = jnp.ones_like(p.peak)
+    if target is not None and jnp.issubdtype(target.dtype, jnp.integer):
+        return classes.is_label(target).astype(ones.dtype), ones
+    weights = ones if target is None else target
+    return weights, classes.mass(weights)
 
 
 def _cross_entropy(classes: Classes, p: _Softmax, target: Array | None) -> Array:
-    if target is None:
-        count = classes.mass(jnp.ones_like(p.peak))
-        return count * p.log_sum + (count * p.peak - classes.sum([_logit], p.logits))
-    if _is_hard(target):
-        return p.log_sum - (classes.pick(p.logits, target) - p.peak)
-    return classes.mass(target) * p.log_sum - classes.sum([_target_term], p.logits, p.peak, target)
+    weights, mass = _weights(classes, p, target)
+
+    def summed() -> Array:
+        return classes.sum([_target_term], p.logits, p.peak, weights)
+
+    def uniform() -> Array:
+        return classes.sum([_logit], p.logits) - mass * p.peak
+
+    def picked() -> Array:
+        return classes.pick(p.logits, target) - p.peak  # pyright: ignore[reportArgumentType]
+
+    if weights is target:
+        total = summed()
+    elif target is not None and isinstance(classes.size, int) and classes.size > _ONE_KERNEL:
+        total = picked()
+    else:
+        total = cpu_losses.unless_on_cpu(summed, uniform if target is None else picked)
+    return mass * p.log_sum - total
 
 
 def _evaluate(
@@ -200,17 +226,16 @@ def _statistics_jvp(primals: tuple, tangents: tuple) -> tuple[Statistics, Statis
         )
 
     by_logits, log_p = along(dlogits), p.log_p()
-    probabilities, ones = jnp.exp(log_p), jnp.ones((1,) * log_p.ndim, log_p.dtype)
+    probabilities = jnp.exp(log_p)
     dnormalizer = by_logits(probabilities)
     dentropy = -by_logits(_weighted(probabilities, log_p + values.entropy))
 
     def dcross_entropy(target: Array | None, dtarget: Any) -> Array:
-        if target is None:
-            return classes.mass(ones) * dnormalizer - by_logits(ones)
-        if _is_hard(target):
-            return dnormalizer - by_logits(classes.is_label(target).astype(log_p.dtype))
-        by_target = along(dtarget)(jnp.where(log_p == -jnp.inf, 0, log_p))
-        return classes.mass(target) * dnormalizer - by_logits(target) - by_target
+        weights, mass = _weights(classes, p, target)
+        change = mass * dnormalizer - by_logits(weights)
+        if weights is target:
+            change -= along(dtarget)(jnp.where(log_p == -jnp.inf, 0, log_p))
+        return change
 
     dkl = None
     if q is not None:

@@ -132,7 +132,7 @@ def test_sums_of_microbatches_make_the_mean():
 
 
 def test_a_padded_vocabulary_and_the_accelerator_s_aligned_one(monkeypatch):
-    monkeypatch.setattr(cpu_losses, "unless_on_cpu", lambda padded, _, inputs: padded(inputs))
+    monkeypatch.setattr(cpu_losses, "unless_on_cpu", lambda plain, _, *inputs: plain(*inputs))
     wide = ARRAYS | {
         "kernel": np.pad(KERNEL, [(0, 0), (0, 1019)], constant_values=9),
         "bias": np.pad(ARRAYS["bias"], (0, 1019)),
