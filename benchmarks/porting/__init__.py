@@ -1,0 +1,1 @@
+"""Checks each row of the porting tables by running the library that it names."""

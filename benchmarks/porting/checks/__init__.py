@@ -1,0 +1,1 @@
+"""The checks, a file for each part of the pages. Each file is found by itself."""
