@@ -9,7 +9,7 @@ import jaxreg
 from benchmarks.harness import Entry, Race, close
 from jaxreg import optim, select
 
-SIZES = {"500 leaves, 1M values": (250, 64), "16 leaves, 8M values": (8, 1024)}
+SIZES = {"200 leaves, 1.6M values": (100, 128), "16 leaves, 8M values": (8, 1024)}
 
 
 def network(layers, width, seed=0):
@@ -49,33 +49,35 @@ def on_the_same_buffers(ours, theirs):
     return agree
 
 
-def decay():
+def steps():
     for work, size in SIZES.items():
-        mask = select.mask(select.weights, network(*size))
-        ours, theirs = (
-            training_step(optax.chain(tx, optax.sgd(1e-3, 0.9)), size)
-            for tx in (optim.add_penalty(jaxreg.l2(0.1)), optax.add_decayed_weights(0.1, mask))
-        )
-        peers = {"add_decayed_weights": theirs}
-        yield Race(
-            work, {"add_penalty": ours}, peers, on_the_same_buffers(ours, theirs), seconds_each=1
-        )
+        mask, sgd = select.mask(select.weights), optax.sgd(1e-3, 0.9)
+        pairs = {
+            "add_penalty": (
+                optax.chain(optim.add_penalty(jaxreg.l2(0.1)), sgd),
+                optax.chain(optax.add_decayed_weights(0.1, mask), sgd),
+            ),
+            "max_norm": (
+                optax.chain(sgd, optim.max_norm(30.0)),
+                optax.chain(sgd, optax.masked(optax.stateless_with_tree_map(project), mask)),
+            ),
+            **{
+                f"proximal_adam, {name}": (
+                    optim.proximal_adam(1e-4, getattr(jaxreg, name)(1e-6)),
+                    optax.adamw(1e-4),
+                )
+                for name in ("l1", "elastic_net", "group_lasso")
+            },
+        }
+        for name, pair in pairs.items():
+            ours, theirs = (training_step(tx, size) for tx in pair)
+            agree = on_the_same_buffers(ours, theirs)
+            yield Race(f"{name}, {work}", {"jaxreg": ours}, {"optax": theirs}, agree)
 
 
-def proximal():
-    penalties = {
-        "l1": jaxreg.l1,
-        "elastic_net": jaxreg.elastic_net,
-        "group_lasso": jaxreg.group_lasso,
-    }
-    for work, size in SIZES.items():
-        for name, penalty in penalties.items():
-            ours = training_step(optim.proximal_adam(1e-4, penalty(1e-6)), size)
-            theirs = training_step(optax.adamw(1e-4), size)
-            entries = {"proximal_adam": ours}, {"adamw": theirs}
-            yield Race(
-                f"{name}, {work}", *entries, on_the_same_buffers(ours, theirs), seconds_each=1
-            )
+def project(change, w):
+    moved = w + change
+    return moved * jnp.minimum(30.0 / jnp.linalg.norm(moved, axis=0), 1) - w
 
 
 def stopping():
@@ -96,9 +98,7 @@ def stopping():
                 "not donated": Entry(update, state(), *arguments),
             }
             floor = Entry(lambda params: jax.tree.map(jnp.copy, params), params)
-            yield Race(
-                f"{outcome}, {work}", ours, {}, agree=same_snapshot, floor=floor, seconds_each=1
-            )
+            yield Race(f"{outcome}, {work}", ours, {}, agree=same_snapshot, floor=floor)
 
 
 def same_snapshot(result, reference):
@@ -124,4 +124,4 @@ def in_a_loss():
             yield Race(f"{name}, {work}", {"jaxreg": ours}, {"by hand": peer}, close(1e-4))
 
 
-TABLES = {"decay": decay, "proximal": proximal, "loss": in_a_loss, "stopping": stopping}
+TABLES = {"steps": steps, "loss": in_a_loss, "stopping": stopping}

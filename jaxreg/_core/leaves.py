@@ -37,7 +37,10 @@ def path_of(keys: jax.tree_util.KeyPath, tree: Any) -> str:
     # NNX variables and partitioned Linen parameters are boxes around a `value` attribute.
     if keys and keys[-1] == jax.tree_util.GetAttrKey("value"):
         keys = keys[:-1]
-    parts = [getattr(key, "key", getattr(key, "name", getattr(key, "idx", key))) for key in keys]
+    parts = [
+        key.key if hasattr(key, "key") else jax.tree_util.keystr((key,), simple=True)
+        for key in keys
+    ]
     if parts and type(tree).__name__ == "FlatState":
         parts[0] = tree.paths[parts[0]]
     # A flattened dictionary has whole paths as its keys.
@@ -63,4 +66,4 @@ def read(value: Any) -> Any:
     """
     if isinstance(value, np.ndarray):
         return value.copy()
-    return value[...] if isinstance(value, jax.Ref) else value
+    return value[...] if isinstance(value, jax.Ref) or is_variable(value) else value

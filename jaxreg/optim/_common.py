@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import optax
 
-from jaxreg._core import checks
+from jaxreg._core import checks, leaves
 from jaxreg.penalties import Penalty
 
 
@@ -22,7 +22,14 @@ def references(penalty: Penalty, params: Any) -> tuple[Any, ...]:
         )
     if not jax.tree.leaves(params):  # The placeholder of `optax.tree_map_params`.
         return tuple(params for term in penalty.terms if term.kind == "tie")
-    return penalty.references(params, optax.MaskedNode())
+    references = penalty.references(params, optax.MaskedNode())
+    return jax.tree.map(_unbox_if_empty, references, is_leaf=leaves.is_variable)
+
+
+def _unbox_if_empty(node: Any) -> Any:
+    """An NNX variable with `ref=True` can hold only an array."""
+    is_ref = leaves.is_variable(node) and node.get_metadata().get("ref")
+    return optax.MaskedNode() if is_ref and not jax.tree.leaves(node) else node
 
 
 def columns(params: Any, *trees: Any) -> list[list[Any]]:

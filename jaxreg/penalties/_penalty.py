@@ -1,7 +1,8 @@
 """A penalty, defined once and used as a value, a gradient or a proximal map."""
 
 import dataclasses
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -84,9 +85,9 @@ class Penalty:
         There it is an argument of the compiled step, and not a constant within it. Leaves that are
         not tied hold `blank`.
         """
-        found, structure = self._terms_by_leaf(params), jax.tree.structure(params)
+        found = list(zip(leaves.flatten(params), self._terms_by_leaf(params), strict=True))
         return tuple(
-            structure.unflatten(
+            jax.tree.structure(params).unflatten(
                 term.hand_over(leaf) if term in terms else blank for leaf, terms in found
             )
             for term in self.terms
@@ -105,15 +106,15 @@ class Penalty:
                 "or give the penalty to jaxreg.optim, which counts steps."
             )
         tree = Tree(params)
-        return [
-            _on(tree, leaf, terms) if terms else None for leaf, terms in self._terms_by_leaf(params)
-        ]
+        strength = functools.cache(lambda term, dtype: dtypes.real(term.strength, dtype))
+        rows = zip(tree.leaves, self._terms_by_leaf(params), strict=True)
+        return [_on(tree, leaf, terms, strength) if terms else None for leaf, terms in rows]
 
-    def _terms_by_leaf(self, params: Any) -> list[tuple[Leaf, list[Term]]]:
+    def _terms_by_leaf(self, params: Any) -> list[list[Term]]:
         masks = [jax.tree.leaves(select.mask(term.select, params)) for term in self.terms]
         return [
-            (leaf, [term for term, pick in zip(self.terms, picks, strict=True) if pick])
-            for leaf, *picks in zip(leaves.flatten(params), *masks, strict=True)
+            [term for term, mask in zip(self.terms, masks, strict=True) if mask[index]]
+            for index in range(len(jax.tree.leaves(params)))
         ]
 
     def __add__(self, other: Any) -> "Penalty":
@@ -157,11 +158,11 @@ class _Injected(Penalty, tuple):  # pyright: ignore[reportIncompatibleMethodOver
         return tuple.__new__(cls)
 
 
-def _on(tree: Tree, leaf: Leaf, terms: list[Term]) -> LeafPenalty:
+def _on(tree: Tree, leaf: Leaf, terms: list[Term], strength_for: Callable) -> LeafPenalty:
     w = dtypes.widen(leaves.read(leaf.value))
     absolute, squares, groups = None, [], {}
     for term in terms:
-        strength = dtypes.real(term.strength, w.dtype)
+        strength = strength_for(term, w.dtype)
         if term.kind == "l1":
             absolute = strength if absolute is None else absolute + strength
         elif term.kind == "group_lasso":

@@ -66,17 +66,16 @@ class Term:
     def hand_over(self, leaf: Leaf) -> Array:
         """The leaf's reference as a new array, sharded like the leaf, for an optimizer's state."""
         w = leaves.read(leaf.value)
-        if self.reference is None:
-            return jnp.array(w)
-        partner = self._partner(leaf)
+        partner = w if self.reference is None else self._partner(leaf)
         if isinstance(partner, jax.ShapeDtypeStruct):  # A checkpoint will fill it.
             return jnp.full_like(w, jnp.nan, partner.dtype)
+        if self.reference is None:
+            return jnp.array(w)
         if not checks.is_traced(partner) and getattr(partner, "is_fully_addressable", False):
             # The state will be donated, so it cannot share our copy. Ours leaves the device.
             partner = self.reference[leaf.path] = np.array(partner)
-        if checks.is_traced(w):
-            layout = jax.typeof(w).sharding
-            return jax.reshard(partner, layout) if any(layout.spec) else jnp.array(partner)
+        if checks.is_traced(w):  # Under `jit`, sharding spreads from an operand.
+            return jnp.where(True, partner, w.astype(partner.dtype))
         layout = w.sharding if getattr(w, "committed", False) else None
         return jax.device_put(leaves.read(partner), layout, may_alias=False)
 
