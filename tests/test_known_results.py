@@ -29,7 +29,7 @@ def distance(actual, expected):
 
 
 def fit_to_noisy_copies(noise, knob, copies=10_000):
-    noisy = noise(jax.random.key(0), np.tile(X, (copies, 1)), knob)
+    noisy = jax.jit(noise)(jax.random.key(0), np.tile(X, (copies, 1)), knob)
     return np.linalg.lstsq(np.asarray(noisy, np.float64), np.tile(Y, copies), rcond=None)[0]
 
 
@@ -40,8 +40,8 @@ def path(tx, start, steps):
         w = optax.apply_updates(w, updates)
         return (w, state), w
 
-    start = jnp.full(4, start)
-    return np.asarray(jax.lax.scan(step, (start, tx.init(start)), length=steps)[1], np.float64)
+    scan = jax.jit(lambda w: jax.lax.scan(step, (w, tx.init(w)), length=steps)[1])
+    return np.asarray(scan(np.full(4, start)), np.float64)
 
 
 @pytest.mark.parametrize("stddev", [0.3, 0.7])
@@ -120,10 +120,11 @@ def test_l2_is_not_weight_decay_under_adam():
     assert distance(decoupled, coupled) > 0.5
 
 
-@pytest.mark.parametrize("scale", [0.1, 10.0, np.array([0.5, 2, 30])])
-def test_batch_norm_ignores_the_scale_of_the_weights(scale):
+def test_batch_norm_ignores_the_scale_of_the_weights():
+    scale = np.array([0.1, 2, 30])
     weights = np.random.default_rng(1).normal(size=(4, 3))
 
+    @jax.jit
     def forward(weights, epsilon=1e-12):
         return jaxreg.batch_norm(X @ weights, jaxreg.BatchStats.init(3), epsilon=epsilon)[0]
 

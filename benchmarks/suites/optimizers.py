@@ -1,5 +1,7 @@
 """Optimizer steps and stopping updates, with their state donated as in a training loop."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import optax
 
 import jaxreg
 from benchmarks.harness import Entry, Race, close
+from benchmarks.summary import Summary
 from jaxreg import optim, select
 
 SIZES = {"200 leaves, 1.6M values": (100, 128), "16 leaves, 8M values": (8, 1024)}
@@ -49,30 +52,10 @@ def on_the_same_buffers(ours, theirs):
     return agree
 
 
-def steps():
+def steps(ours, theirs):
     for work, size in SIZES.items():
-        mask, sgd = select.mask(select.weights), optax.sgd(1e-3, 0.9)
-        pairs = {
-            "add_penalty": (
-                optax.chain(optim.add_penalty(jaxreg.l2(0.1)), sgd),
-                optax.chain(optax.add_decayed_weights(0.1, mask), sgd),
-            ),
-            "max_norm": (
-                optax.chain(sgd, optim.max_norm(30.0)),
-                optax.chain(sgd, optax.masked(optax.stateless_with_tree_map(project), mask)),
-            ),
-            **{
-                f"proximal_adam, {name}": (
-                    optim.proximal_adam(1e-4, getattr(jaxreg, name)(1e-6)),
-                    optax.adamw(1e-4),
-                )
-                for name in ("l1", "elastic_net", "group_lasso")
-            },
-        }
-        for name, pair in pairs.items():
-            ours, theirs = (training_step(tx, size) for tx in pair)
-            agree = on_the_same_buffers(ours, theirs)
-            yield Race(f"{name}, {work}", {"jaxreg": ours}, {"optax": theirs}, agree)
+        a, b = training_step(ours, size), training_step(theirs, size)
+        yield Race(work, {"jaxreg": a}, {"optax": b}, on_the_same_buffers(a, b))
 
 
 def project(change, w):
@@ -105,23 +88,43 @@ def same_snapshot(result, reference):
     close(0)(result[0].best_params, reference[0].best_params)
 
 
-def in_a_loss():
-    by_hand = {
-        "l1": lambda w: jnp.abs(w).sum(),
-        "l2": lambda w: (w**2).sum() / 2,
-        "group_lasso": lambda w: optax.safe_norm(w, 0.0, axis=0).sum(),
-    }
+def in_a_loss(penalty, formula):
+    def by_hand(params):
+        return 0.1 * sum(formula(layer["kernel"]) for layer in params.values())
+
     for work, size in SIZES.items():
         params = network(*size)
-        for name, f in by_hand.items():
-
-            def theirs(params, f=f):
-                return 0.1 * sum(f(layer["kernel"]) for layer in params.values())
-
-            ours, peer = (
-                Entry(jax.value_and_grad(g), params) for g in (getattr(jaxreg, name)(0.1), theirs)
-            )
-            yield Race(f"{name}, {work}", {"jaxreg": ours}, {"by hand": peer}, close(1e-4))
+        ours, peer = (Entry(jax.value_and_grad(f), params) for f in (penalty(0.1), by_hand))
+        yield Race(work, {"jaxreg": ours}, {"by hand": peer}, close(1e-4))
 
 
-TABLES = {"steps": steps, "loss": in_a_loss, "stopping": stopping}
+def operations():
+    formulas = {
+        jaxreg.l1: lambda w: jnp.abs(w).sum(),
+        jaxreg.l2: lambda w: (w**2).sum() / 2,
+        jaxreg.group_lasso: lambda w: optax.safe_norm(w, 0.0, axis=0).sum(),
+    }
+    for penalty, formula in formulas.items():
+        yield Summary(
+            f"`{penalty.__name__}` in a loss", functools.partial(in_a_loss, penalty, formula)
+        )
+    mask, sgd = select.mask(select.weights), optax.sgd(1e-3, 0.9)
+    pairs = {
+        "`add_penalty`": (
+            optax.chain(optim.add_penalty(jaxreg.l2(0.1)), sgd),
+            optax.chain(optax.add_decayed_weights(0.1, mask), sgd),
+        ),
+        "`max_norm`": (
+            optax.chain(sgd, optim.max_norm(30.0)),
+            optax.chain(sgd, optax.masked(optax.stateless_with_tree_map(project), mask)),
+        ),
+    }
+    for penalty in jaxreg.l1, jaxreg.elastic_net, jaxreg.group_lasso:
+        ours = optim.proximal_adam(1e-4, penalty(1e-6))
+        pairs[f"`proximal_adam` with `{penalty.__name__}`"] = ours, optax.adamw(1e-4)
+    for name, pair in pairs.items():
+        yield Summary(name, functools.partial(steps, *pair))
+    yield Summary("`Stopper.update`", stopping)
+
+
+TABLES = {"operations": operations}

@@ -95,7 +95,7 @@ def layerwise_decay(
             lowest = jax.tree.leaves(select.mask(below, params, strict=embeddings is not False))
 
         def depth(leaf: Leaf, low: bool) -> np.ndarray:
-            if (place := places.get(leaf.path)) not in sizes:
+            if (place := places.get(leaf.path)) is None:
                 return np.full((1,) * len(leaf.shape), (count + 1) * low)
             shape = [-1 if each == axis else 1 for each in range(len(leaf.shape))]
             return (count - starts[place] - np.arange(sizes[place])).reshape(
@@ -131,7 +131,7 @@ def _places(tree: Tree, names: Sequence[str] | None, axis: int) -> dict[str, _Pl
             # The name is followed by a number or, in a stack, by the rest of the path.
             found = re.match(rf"((?:[^/]*/)*?{pattern})(?:[/_]?(\d+))?(/|$)", "/".join(leaf.names))
             if found:
-                number = found[2] and int(found[2])
+                number = int(found[2]) if found[2] else None
                 runs.setdefault((order, found[1]), []).append((leaf, number))
                 break
     runs = {run: members for run, members in runs.items() if _are_blocks(members, axis)}

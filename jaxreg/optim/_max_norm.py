@@ -44,15 +44,17 @@ def max_norm(
 
     def project(moved: Array, axes: units.Axes) -> Array:
         """The factor that brings each unit back to the ball."""
-        radius = dtypes.real(limit, moved.dtype)
-        return radius / jnp.maximum(units.norm(moved, axes), radius)
+        radius, size = dtypes.real(limit, moved.dtype), units.norm(moved, axes)
+        return jnp.where(size <= radius, 1, radius / jnp.maximum(size, radius))
 
     def constrain(tree: Tree, leaf: leaves.Leaf, change: Array) -> Array:
         w = dtypes.widen(leaves.read(leaf.value))
-        moved = w + dtypes.cast(change, w.dtype)
+        wide = dtypes.cast(change, w.dtype)
+        moved = w + wide
         if axis is None and tree.is_vector(leaf):
             factor = project(moved, tuple(range(tree.stacked(leaf), w.ndim)))
-        elif checks.is_traced(axis):  # `optax.inject_hyperparams` keeps integers in its state.
+        elif checks.is_traced(axis) and jnp.isscalar(axis):
+            # `optax.inject_hyperparams` keeps integers in its state.
             factor = jnp.nan
             for each in range(w.ndim):
                 chosen = jnp.logical_or(axis == each, axis == each - w.ndim)
@@ -60,8 +62,8 @@ def max_norm(
         else:
             given = axis.tolist() if isinstance(axis, Array) else axis
             factor = project(moved, units.within(tree, leaf, given))
-        projected = dtypes.cast(moved * factor - w, jnp.result_type(change))
-        return jnp.where(factor == 1, change, projected)
+        # Inside the ball this adds exactly 0.
+        return dtypes.cast(wide + moved * (factor - 1), jnp.result_type(change))
 
     def init(params: Any) -> optax.EmptyState:
         # `nnx.Optimizer` shows its variables to a filter only here.

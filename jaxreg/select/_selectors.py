@@ -3,15 +3,13 @@
 import abc
 import dataclasses
 import fnmatch
-import inspect
 import re
 from typing import Any, NoReturn
-
-import numpy as np
 
 from jaxreg._core import checks, leaves
 from jaxreg._core.anatomy import Tree
 from jaxreg._core.leaves import Leaf
+from jaxreg.select._filters import is_filter, is_flag, is_function, needs_variables, passes
 
 
 class Selector(abc.ABC):
@@ -124,7 +122,7 @@ class _MaskFunction(Selector):
 
     def _picks(self, tree: Tree) -> list[bool]:
         flags = self.function(tree.structure.unflatten(leaf.value for leaf in tree.leaves))
-        if _is_flag(flags) and any(leaf.path for leaf in tree.leaves):
+        if is_flag(flags) and any(leaf.path for leaf in tree.leaves):
             raise TypeError(
                 "select must be a selector, a predicate of (path, leaf), or a function from params "
                 f"to a pytree of booleans, but {self.function!r} gave {flags} for the whole tree."
@@ -142,7 +140,7 @@ class _Filter(Selector):
 
     def _picks(self, tree: Tree) -> list[bool]:
         boxes = {names: node for names, node in tree.nodes.items() if leaves.is_variable(node)}
-        if not boxes and not self.verdicts and tree.leaves and _needs_variables(self.filter):
+        if not boxes and not self.verdicts and tree.leaves and needs_variables(self.filter):
             raise ValueError(
                 f"select={self!r} reads NNX variables, but params holds bare arrays. Pass "
                 "select=select.mask(filter, nnx.state(model, nnx.Param))."
@@ -152,7 +150,7 @@ class _Filter(Selector):
             if boxes or leaf.path not in self.verdicts:
                 path = tuple(int(name) if name.isdigit() else name for name in leaf.names)
                 value = boxes.get(leaf.names, leaf.value)
-                picks.append(leaf.is_float and _passes(self.filter, path, value))
+                picks.append(leaf.is_float and passes(self.filter, path, value))
             else:
                 picks.append(self.verdicts[leaf.path])
             if boxes:
@@ -161,27 +159,6 @@ class _Filter(Selector):
 
     def __repr__(self) -> str:
         return getattr(self.filter, "__name__", repr(self.filter))
-
-
-def _passes(filter: Any, path: tuple[Any, ...], value: Any) -> bool:
-    if isinstance(filter, tuple):
-        return any(_passes(each, path, value) for each in filter)
-    verdict = isinstance(value, filter) if isinstance(filter, type) else filter(path, value)
-    if not _is_flag(verdict):
-        raise TypeError(
-            f"select must give an untraced boolean for each leaf, got {checks.show(verdict)} for "
-            f"{path}. Decide by its path, shape or dtype, and not by its values."
-        )
-    return bool(verdict)
-
-
-def _needs_variables(filter: Any) -> bool:
-    """Whether any part of an NNX filter asks for a variable's type or tag."""
-    parts = getattr(
-        filter, "predicates", [filter.predicate] if hasattr(filter, "predicate") else []
-    )
-    asks = isinstance(filter, type) or hasattr(filter, "type") or hasattr(filter, "tag")
-    return asks or any(map(_needs_variables, filter if isinstance(filter, tuple) else parts))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -248,30 +225,16 @@ def as_selector(selector: Any) -> Selector:
         return selector
     if selector is ...:
         return everything
-    if isinstance(selector, list | tuple) and selector and all(map(_is_function, selector)):
+    if isinstance(selector, list | tuple) and selector and all(map(is_function, selector)):
         return _Filter(tuple(selector))
-    if not _is_function(selector):
+    if not is_function(selector):
         return _flags(selector)
-    if isinstance(selector, type):
-        return _Filter(selector)
-    parameters = inspect.signature(selector).parameters.values()
-    required = sum(each.default is each.empty for each in parameters)
-    return _Filter(selector) if required > 1 else _MaskFunction(selector)
-
-
-def _is_function(value: Any) -> bool:
-    """Whether it is callable, and not a model whose leaves are booleans."""
-    return callable(value) and not any(_is_flag(leaf.value) for leaf in leaves.flatten(value))
-
-
-def _is_flag(value: Any) -> bool:
-    is_bool = isinstance(value, bool) or getattr(value, "dtype", None) == np.dtype(bool)
-    return is_bool and not checks.is_traced(value) and not np.ndim(value)
+    return _Filter(selector) if is_filter(selector) else _MaskFunction(selector)
 
 
 def _flags(tree: Any) -> Selector:
     flags = leaves.flatten(tree)
-    if not flags or not all(_is_flag(flag) for _, flag in flags):
+    if not flags or not all(is_flag(flag) for _, flag in flags):
         raise TypeError(
             "select must be a selector, a predicate of (path, leaf), an NNX filter or a pytree of "
             f"untraced booleans, got {checks.show(tree)}. To choose by name, use "

@@ -124,7 +124,8 @@ class Stopper:
                     "step must return (carry, metric) or (carry, metric, train_metric), got "
                     f"{checks.show(result)}."
                 )
-            carry, metric, train_metric = (*result, None)[:3]
+            carry, metric = result[:2]
+            train_metric = result[2] if len(result) == 3 else None
             state = self.update(state, metric, params(carry), train_metric=train_metric)
             both = [metric, jnp.nan if train_metric is None else train_metric]
             return (

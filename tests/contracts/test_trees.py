@@ -241,7 +241,7 @@ def test_everything_in_a_partition():
     check_everything(params, entries, lambda tx: optax.partition({True: tx, False: tx}, labels))
 
 
-@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+@pytest.mark.parametrize("kind", [pytest.param("Auto", marks=pytest.mark.slow), "Explicit"])
 def test_everything_on_sharded_leaves(kind):
     params, entries = block("linen", ("RMSNorm", "attention/query"))
     mesh = jax.make_mesh((2,), ("d",), (getattr(jax.sharding.AxisType, kind),))
@@ -258,6 +258,8 @@ def test_everything_reads_nnx_references():
         found = [
             penalty.prox(state, 1.0),
             jaxreg.sparsity(state),
+            jaxreg.drop_connect(KEY, state, 0.5),
+            jaxreg.mixout(KEY, state, state, 0.5),
         ]
         model.kernel[...] += 1
         found += [penalty(model), *(stop.best_params for stop in stops)]

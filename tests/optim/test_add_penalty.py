@@ -129,9 +129,10 @@ def test_the_reference_may_be_the_starting_point_or_only_shapes():
             penalty(PARAMS)
 
 
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit])
-def test_the_reference_is_sharded_like_its_weights(wrap):
-    with jax.set_mesh(jax.make_mesh((2,), ("d",))):
+def test_the_reference_is_sharded_like_its_weights(wrap, kind):
+    with jax.set_mesh(jax.make_mesh((2,), ("d",), (getattr(jax.sharding.AxisType, kind),))):
         params = jax.device_put(REFERENCE["kernel"], jax.P(None, "d"))
         [held] = wrap(optim.add_penalty(jaxreg.tie(1.0, PARAMS["kernel"])).init)(params).references
     assert held.addressable_shards[0].data.shape == (3, 1)

@@ -21,7 +21,10 @@ OPTIMIZERS = {
     "nesterov": (20.0, lambda rate, penalty: optim.proximal_sgd(rate, penalty, 0.9, True)),
     "adam": (20.0, optim.proximal_adam),
 }
-each_optimizer = pytest.mark.parametrize("name", OPTIMIZERS)
+each_optimizer = pytest.mark.parametrize(
+    "name",
+    ["adam", "nesterov", *(pytest.param(n, marks=pytest.mark.slow) for n in ("sgd", "momentum"))],
+)
 
 
 def scheduled(name, penalty, scale=1.0):

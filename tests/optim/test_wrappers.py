@@ -109,6 +109,15 @@ def test_selectors_under_nnx_optimizer(make, halved):
     assert [model[name][0, 0] for name in kinds] == [1 - (name in halved) / 2 for name in kinds]
 
 
+def test_nnx_references_under_nnx_optimizer():
+    model = nnx.Dict({name: nnx.Param(jnp.ones((1, 1)), ref=True) for name in ("kernel", "bias")})
+    zeros = {name: np.zeros((1, 1), np.float32) for name in ("kernel", "bias")}
+    tx = optim.proximal_sgd(1.0, jaxreg.tie(1.0, zeros, select=select.weights))
+    gradient = nnx.Dict({name: nnx.Param(zero) for name, zero in zeros.items()})
+    nnx.Optimizer(model, tx, wrt=nnx.Param).update(model, gradient)
+    assert (model.kernel[0, 0], model.bias[0, 0]) == (0.5, 1)
+
+
 MASK = select.mask(select.weights)
 BOTH = optax.LookaheadParams.init_synced(PARAMS)
 

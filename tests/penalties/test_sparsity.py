@@ -8,8 +8,11 @@ PARAMS = {"a": {"kernel": KERNEL, "bias": np.zeros(3)}, "b\n": np.ones((2, 2))}
 
 
 def test_counts_exact_zeros_and_dead_units():
-    assert jaxreg.sparsity(PARAMS).layers == {"a/kernel": (9, 12, 1, 3), "b\n": (0, 4, 0, 2)}
-    assert jaxreg.sparsity(PARAMS, axis=0).layers["a/kernel"] == (9, 12, 2, 4)
+    assert jax.jit(jaxreg.sparsity)(PARAMS).layers == {
+        "a/kernel": (9, 12, 1, 3),
+        "b\n": (0, 4, 0, 2),
+    }
+    assert jax.jit(jaxreg.sparsity, static_argnums=1)(PARAMS, 0).layers["a/kernel"] == (9, 12, 2, 4)
 
 
 def test_the_table_is_the_same_from_jit():

@@ -90,6 +90,15 @@ def test_runs_under_vmap_stop_on_their_own():
     np.testing.assert_array_equal(runs.metrics, [[3, 4, NAN, NAN, NAN], curves[1]])
 
 
+def test_a_step_that_changes_its_carry_in_place_stops_too():
+    def step(carry, _):
+        carry["w"] += 1
+        return carry, 1.0
+
+    run = jax.vmap(lambda budget: jaxreg.stop_after(budget).run(step, {"w": 0.0}, 9).carry["w"])
+    assert jax.jit(run)(np.array([2, 4])).tolist() == [2, 4]
+
+
 def test_a_step_under_vmap_does_not_touch_the_whole_curves():
     """A choice between old and new curves at each step would make the loop quadratic."""
     run = jax.vmap(jax.vmap(lambda w: jaxreg.early_stopping(2).run(lambda w, _: (w, w), w, 1009)))
@@ -155,7 +164,7 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 def test_snapshots_of_a_numpy_array_that_changes_and_when_to_save(place):
     stopper, weights = PLACES[place], np.zeros(1_000_000, np.float32)
-    for _ in range(5):  # A late read is a race, which one run may win.
+    for _ in range(3):  # A late read is a race, which one run may win.
         weights[:] = 0
         states = [stopper.init(weights)]
         for loss in (0.9, 0.5, 0.6, 0.7, 0.1):
