@@ -84,6 +84,7 @@ def test_a_part_of_a_partition_may_hold_nothing_selected_but_a_misspelling_is_st
         ({"embed": (9, 4), "wq": (3, 4, 4), "attn_norm": (3, 4), "rms_weight": (3, 4)}, "embed wq"),
         ({"ln/scale": (3, 4), "up/kernel": (3, 4, 6), "odd/weight": (3, 4)}, "up/kernel"),
         ({"router.weight": (3, 4), "experts.up": (3, 6, 4)}, "router.weight experts.up"),
+        ({"c.weight": (6, 4, 3), "c.bias": (6, 1), "fc.weight": (6, 4)}, "c.weight fc.weight"),
         ({"ada_norm.weight": (8, 4), "ada_norm.bias": (8,)}, "ada_norm.weight"),
         ({"norm_proj.weight": (8, 4), "scale_kernel": (4, 4)}, "norm_proj.weight scale_kernel"),
         ({"dense/kernel:0": (3, 4, 6), "dense/bias:0": (3, 6)}, "dense/kernel:0"),

@@ -111,7 +111,7 @@ def layerwise_decay(
 
     def scale(change: Array, depth: np.ndarray) -> Array:
         base = dtypes.real(decay, jnp.result_type(change))
-        factor = base ** dtypes.cast(depth, base.dtype) + 0 * base  # NaN ** 0 would be 1.
+        factor = base ** dtypes.cast(depth, base.dtype)
         return dtypes.cast(dtypes.widen(change) * factor, jnp.result_type(change))
 
     @jax.named_scope("layerwise_decay")

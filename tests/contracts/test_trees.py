@@ -44,7 +44,7 @@ def in_nnx():
 def in_equinox():
     return {
         "first": eqx.nn.LayerNorm((2, 3, 3)),
-        "second": eqx.nn.RMSNorm(8, use_bias=False),
+        "second": eqx.nn.RMSNorm((2, 4), use_bias=False),
         "conv": eqx.nn.Conv2d(4, 4, 3, key=KEY),
         "square": eqx.nn.Linear(8, 8, key=KEY),
         "plain": eqx.nn.Linear(8, 6, use_bias=False, key=KEY),

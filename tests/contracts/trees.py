@@ -46,7 +46,7 @@ TABLES = {
     "equinox": """
         first/weight 2,3,3 -
         first/bias 2,3,3 -
-        second/weight 8 -
+        second/weight 2,4 -
         conv/weight 4,4,3,3 0
         conv/bias 4,1,1 -
         square/weight 8,8 0

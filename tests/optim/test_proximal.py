@@ -129,6 +129,12 @@ def test_a_weight_with_no_gradient_moves_by_at_most_the_rate():
         np.testing.assert_allclose(moves(strength), expected, rtol=0.06)
 
 
+@pytest.mark.parametrize("nesterov", [False, True])
+def test_a_minimiser_stays_put_while_momentum_builds_up(nesterov):
+    tx = optim.proximal_sgd(0.1, jaxreg.l1(1.0), 0.9, nesterov)
+    assert train(tx, lambda w: (w - 3) ** 2 / 2, np.float32(2), 3) == pytest.approx(2)
+
+
 SCHEDULE = optax.linear_schedule(0.0, 0.1, 4)
 PARAMS = {"kernel": np.float32([[1, -2], [0.05, 3]]), "bias": np.float32([1, -1])}
 

@@ -21,6 +21,10 @@ CASES = {
     ),
     "columns": (jaxreg.group_lasso(0.3), lambda w: 0.3 * np.linalg.norm(w, axis=0).sum()),
     "rows": (jaxreg.group_lasso(0.3, axis=0), lambda w: 0.3 * np.linalg.norm(w, axis=1).sum()),
+    "like terms": (
+        sum(jaxreg.l1(s) + jaxreg.group_lasso(s) for s in (0.1, 0.2)),
+        lambda w: 0.3 * (np.abs(w).sum() + np.linalg.norm(w, axis=0).sum()),
+    ),
     "tie": (jaxreg.tie(0.3, REFERENCE), lambda w: 0.15 * ((w - REFERENCE) ** 2).sum()),
 }
 

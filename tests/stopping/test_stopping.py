@@ -102,9 +102,9 @@ def test_a_step_that_changes_its_carry_in_place_stops_too():
 def test_a_step_under_vmap_does_not_touch_the_whole_curves():
     """A choice between old and new curves at each step would make the loop quadratic."""
     run = jax.vmap(jax.vmap(lambda w: jaxreg.early_stopping(2).run(lambda w, _: (w, w), w, 1009)))
-    program = str(jax.make_jaxpr(run)(np.ones((2, 3))))
-    assert "1009]" in program
-    assert not re.search(r"1009\] = select_n", program)
+    program = jax.jit(run).lower(np.ones((2, 3))).as_text()
+    assert "x1009xf32" in program
+    assert not re.search(r"select.*x1009xf32", program)
 
 
 def test_the_loop_has_a_forward_derivative():
