@@ -166,3 +166,14 @@ def test_the_samples_of_a_whole_nnx_model_are_the_released_ones():
     model.eval()
     sums = N.mc_dropout(KEY, model, x, num_samples=3).sum((1, 2, 3))
     np.testing.assert_allclose(sums, [-3.0293, 3.9364, -1.8052], atol=1e-3)
+
+
+def test_equal_arguments_of_another_type_are_not_sampled_from_memory():
+    class Typed(nn.Module):
+        @nn.compact
+        def __call__(self, fill):
+            return nn.Dropout(0.5, deterministic=True)(ONES), jnp.asarray(fill)
+
+    for fill in (1, 1.0, True):
+        _, echoed = L.mc_dropout(KEY, Typed(), {}, fill, num_samples=2)
+        assert echoed.dtype == jnp.asarray(fill).dtype
