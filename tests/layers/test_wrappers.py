@@ -164,7 +164,9 @@ def test_input_and_output_masks_are_one_for_each_sequence(api, time_major):
         jax.jit(lambda x: ours(params, x, time_major=time_major, return_carry=True)), x
     )
     assert carry.all()
-    for values, rate in ((y, 0.5), (pull((carry, y))[0], 0.25)):
+    (gradient,) = pull((carry, y))
+    assert ((y == 0) & (gradient == 0)).mean() == pytest.approx(0.5 * 0.25, abs=0.05)
+    for values, rate in ((y, 0.5), (gradient, 0.25)):
         dropped = np.asarray(values == 0).swapaxes(0, int(time_major))
         assert (dropped == dropped[:, :1]).all()
         assert dropped.mean() == pytest.approx(rate, abs=0.05)

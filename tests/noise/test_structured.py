@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import jaxreg
+from jaxreg.noise._drop_block import _seed_rate
 from jaxreg import select
 
 KEY = jax.random.key(0)
@@ -146,3 +147,25 @@ def test_an_id_outside_the_table(bad):
     with pytest.raises(ValueError, match=rf"ids must be in \[0, 4\], got {bad}"):
         look_up(np.array([bad]))
     assert np.isnan(jax.jit(look_up)(np.array([bad]))).all()
+
+
+def test_an_eager_branch_runs_exactly_when_it_is_kept():
+    x, results = jnp.ones(3), set()
+    for key in jax.random.split(jax.random.key(0), 8):
+        expected = jaxreg.drop_path(key, 3 * x, 0.5, mode="batch")
+        actual = jaxreg.drop_path(key, x, 0.5, mode="batch", branch=lambda x: 3 * x)
+        np.testing.assert_array_equal(actual, expected)
+        results.add(float(actual[0]))
+    assert results == {0, 6}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "block"), [((14, 9), (7, 4)), ((40,), (5,)), ((6, 6, 6), (3,) * 3)]
+)
+def test_the_seed_rate_gives_the_share_to_five_digits(sizes, block):
+    covers = np.zeros(sizes)
+    for corner in np.ndindex(*(np.subtract(sizes, block) + 1)):
+        covers[tuple(map(slice, corner, np.add(corner, block)))] += 1
+    rates = np.float32([1e-7, 1e-4, 0.01, 0.1, 0.37, 0.5, 0.9, 0.999])
+    seeds = np.float64(jax.jit(jax.vmap(lambda rate: _seed_rate(rate, sizes, block)))(rates))
+    np.testing.assert_allclose([1 - ((1 - p) ** covers).mean() for p in seeds], rates, rtol=1e-5)
