@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import jaxreg
-from jaxreg.noise._drop_block import _seed_rate
 from jaxreg import select
+from jaxreg.noise._drop_block import _seed_rate
 
 KEY = jax.random.key(0)
 LAYOUTS = [
