@@ -14,7 +14,7 @@ import optax
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 
-from jaxreg import ensemble
+from jaxreg import ensemble, validation
 from jaxreg import linen as reg
 
 
@@ -70,31 +70,22 @@ def calibration(axes, steps):
     """Returns each method's test loss and expected calibration error."""
     x, y = load_digits(return_X_y=True)
     x, model = x / 16, Mlp(10, 0.5)
-    params = fit(
-        jax.random.key(0),
-        model,
-        optax.softmax_cross_entropy_with_integer_labels,
-        x[:200],
-        y[:200],
-        steps,
-    )
-    x, y = x[200:], y[200:]
+    loss = optax.softmax_cross_entropy_with_integer_labels
+    train, held_out, test = slice(200), slice(200, 400), slice(400, None)
+    params = fit(jax.random.key(0), model, loss, x[train], y[train], steps)
+    logits = model.apply(params, x)
     samples = reg.mc_dropout(jax.random.key(1), model, params, x, num_samples=100)
+    temperature = validation.fit_temperature(logits[held_out], y[held_out])
     predictions = {
-        "dropout off": jax.nn.softmax(model.apply(params, x)),
-        "MC dropout": ensemble.uncertainty(samples, "logits").mean,
+        "dropout off": logits,
+        "MC dropout": jnp.log(ensemble.uncertainty(samples, "logits").mean),
+        "temperature scaling": logits / temperature,
     }
-    axes.plot([0.4, 1], [0.4, 1], "k:")
     results = {}
-    for name, p in predictions.items():
-        p = np.asarray(p)
-        confidence, correct = p.max(1), p.argmax(1) == y
-        bins = np.array_split(np.argsort(confidence), 10)
-        said, got = np.array([(confidence[rows].mean(), correct[rows].mean()) for rows in bins]).T
-        results[name] = -np.log(p[np.arange(len(y)), y]).mean(), np.abs(said - got).mean()
-        axes.plot(said, got, "o-", label=f"{name}: error {results[name][1]:.3f}")
-    axes.set(xlabel="confidence, by tenths of the test set", ylabel="accuracy")
-    axes.legend()
+    for name, each in predictions.items():
+        pair = each[test], y[test]
+        results[name] = loss(*pair).mean(), validation.calibration_error(*pair)
+        validation.plot_reliability(*pair, label=name, ax=axes)
     return results
 
 

@@ -9,7 +9,7 @@ import optax
 
 import jaxreg
 from benchmarks.studies.networks import when
-from jaxreg import augment, ensemble, optim
+from jaxreg import augment, ensemble, optim, validation
 
 EVALUATIONS = 10
 PENALTIES = {
@@ -119,12 +119,10 @@ def predict(network, variables, key, x, knobs):
 def score(log_probabilities, labels):
     """Accuracy, cross-entropy, and the expected calibration error over 15 equal-width bins."""
     right = log_probabilities.argmax(-1) == labels
-    confidence = np.exp(log_probabilities.max(-1))
-    gaps, _ = np.histogram(confidence, 15, (0, 1), weights=right - confidence)
     return {
         "accuracy": float(right.mean()),
         "loss": float(-log_probabilities[np.arange(len(labels)), labels].mean()),
-        "calibration": float(np.abs(gaps).sum() / len(labels)),
+        "calibration": float(validation.calibration_error(log_probabilities, labels)),
     }
 
 

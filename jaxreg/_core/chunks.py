@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend import core
 
 from jaxreg._core import checks
+from jaxreg._core.rows import only
 
 BUDGET_BYTES = 2**30
 
@@ -23,42 +23,46 @@ def equal_chunks(count: int, most: int) -> tuple[int, int]:
     return chunks, math.ceil(count / chunks)
 
 
-def chunked_map(f: Callable[[Any], Any], xs: Any, chunk_size: int | None) -> Any:
-    """`jax.vmap(f)(xs)`, at most `chunk_size` rows at a time. `None` keeps within the budget."""
+def size_for(f: Callable[..., Any], *arguments: Any) -> int:
+    """How many calls like `f(*arguments)` fit in the budget, by the compiler's count for one."""
+    shapes = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=jax.typeof(x).weak_type),
+        arguments,
+    )
+    memory: Any = jax.jit(f).lower(*shapes).compile().memory_analysis()
+    return max(1, BUDGET_BYTES // max(1, memory.temp_size_in_bytes + memory.output_size_in_bytes))
+
+
+def first(xs: Any) -> Any:
+    return jax.tree.map(lambda x: x[0], xs)
+
+
+def chunked_map(f: Callable[[Any], Any], xs: Any, most: int) -> Any:
+    """`jax.vmap(f)(xs)`, at most `most` rows at a time."""
+    return map_and_sum(lambda x: (f(x), None), xs, most)[0]
+
+
+def map_and_sum(f: Callable[[Any], tuple[Any, Any]], xs: Any, most: int) -> tuple[Any, Any]:
+    """Stacks the first result of `f` over the rows of `xs`, and adds up the second as it goes."""
     count = len(jax.tree.leaves(xs)[0])
+    chunks, size = equal_chunks(count, most)
     # `jit` caches traces, so `f` runs once in Python however often it is batched below.
     f = jax.jit(f)
-    whole = jax.jit(jax.vmap(f))
-    if chunk_size is None:
-        needed = _peak_bytes(whole.trace(xs).jaxpr.jaxpr)
-        chunk_size = max(1, count * BUDGET_BYTES // max(needed, 1))
-    if chunk_size >= count:
-        return whole(xs)
-    if chunk_size == 1:
-        return jax.lax.map(f, xs)
-    chunks, size = equal_chunks(count, chunk_size)
-    rows = jnp.minimum(jnp.arange(chunks * size), count - 1).reshape(chunks, size)
-    results = jax.lax.map(jax.vmap(f), jax.tree.map(lambda x: x[rows], xs))
-    return jax.tree.map(lambda y: y.reshape(chunks * size, *y.shape[2:])[:count], results)
 
+    def run(rows: jax.Array) -> tuple[Any, Any]:
+        chunk = jax.tree.map(lambda x: x[jnp.minimum(rows, count - 1)], xs) if chunks > 1 else xs
+        # Without `vmap`, a conditional takes only one branch.
+        kept, terms = (
+            jax.vmap(f)(chunk) if size > 1 else jax.tree.map(lambda y: y[None], f(first(chunk)))
+        )
+        return kept, jax.tree.map(lambda y: only(rows < count, y).sum(0), terms)
 
-def _peak_bytes(jaxpr: core.Jaxpr) -> int:
-    """The most bytes that intermediate values hold at once, if the compiler fused nothing."""
-    live = {id(var): _bytes(var) for var in jaxpr.outvars}
-    outside = {id(var) for var in (*jaxpr.invars, *jaxpr.constvars)}
-    live = {var: size for var, size in live.items() if var not in outside}
-    peak = held = sum(live.values())
-    for equation in reversed(jaxpr.eqns):
-        for var in equation.invars:
-            if id(var) not in live and id(var) not in outside and isinstance(var, core.Var):
-                live[id(var)] = _bytes(var)
-                held += _bytes(var)
-        inner = max(map(_peak_bytes, core.jaxprs_in_params(equation.params)), default=0)
-        made = sum(live.pop(id(var), 0) for var in equation.outvars)
-        held -= made
-        peak = max(peak, held + max(made, inner))
-    return peak
+    def step(total: Any, rows: jax.Array) -> tuple[Any, Any]:
+        kept, terms = run(rows)
+        return jax.tree.map(jnp.add, total, terms), kept
 
-
-def _bytes(var: Any) -> int:
-    return var.aval.size * var.aval.dtype.itemsize if hasattr(var.aval, "dtype") else 0
+    rows = jnp.arange(chunks * size, dtype=jnp.int32).reshape(chunks, size)
+    if chunks == 1:
+        return run(rows[0])
+    total, kept = jax.lax.scan(step, jax.tree.map(jnp.zeros_like, run(rows[0])[1]), rows)
+    return jax.tree.map(lambda y: y.reshape(chunks * size, *y.shape[2:])[:count], kept), total

@@ -4,27 +4,34 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from jax.sharding import PartitionSpec
 
-from jaxreg._core import checks, leaves
+from jaxreg._core import checks, frames, leaves, sharding
 
 
-def as_rows(name: str, tree: Any) -> tuple[Any, int]:
-    """The tree with lists of numbers made into arrays, and its number of rows."""
+def columns_in(tree: Any) -> tuple[frames.Columns, ...] | None:
+    """The names of the columns of each leaf, if any leaf is a data frame."""
+    found = tuple(map(frames.columns_of, jax.tree.leaves(tree, is_leaf=_is_list_of_numbers)))
+    return found if any(found) else None
+
+
+def as_rows(
+    name: str, tree: Any, columns: tuple[frames.Columns, ...] | None = None
+) -> tuple[Any, int]:
+    """The tree with lists of numbers and data frames made into arrays, and its number of rows.
+
+    A frame's columns are put in the order that `columns_in` found in the training data.
+    """
+    wanted = iter(columns or ())
 
     def convert(leaf: Any) -> Any:
-        if isinstance(leaf, jax.Array):
-            return leaf
-        array = checks.array(name, leaf)
-        integers = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "iu"
-        if integers and (leaf != leaf.astype(array.dtype)).any():
-            raise ValueError(
-                f"{name} holds integers that do not fit in {array.dtype}. Renumber them, convert "
-                "them to floats, or turn on jax_enable_x64."
-            )
-        return array
+        names = next(wanted, None)
+        if frames.columns_of(leaf) is not None:
+            order = frames.order_of(name, leaf, names, "model")
+            leaf = frames.values(name, leaf)[:, order or slice(None)]
+        elif hasattr(leaf, "to_numpy"):
+            leaf = leaf.to_numpy()
+        return leaf if isinstance(leaf, jax.Array) else checks.array(name, leaf)
 
     tree = jax.tree.map(convert, tree, is_leaf=_is_list_of_numbers)
     shapes = {leaf.path: leaf.shape for leaf in leaves.flatten(tree)}
@@ -49,14 +56,17 @@ def take(tree: Any, indices: Array) -> Any:
     """These rows of every leaf."""
 
     def rows(leaf: Array) -> Array:
-        sharding = jax.typeof(leaf).sharding
         # Over Explicit mesh axes, JAX does not guess where rows from several devices should go.
-        spec = PartitionSpec(*[None] * indices.ndim, *sharding.spec[1:])
-        return leaf.at[indices].get(
-            out_sharding=sharding.update(spec=spec) if any(sharding.spec) else None
-        )
+        spec = sharding.spec(leaf)
+        layout = sharding.laid_out(leaf, *[None] * indices.ndim, *spec[1:])
+        return leaf.at[indices].get(out_sharding=layout if any(spec) else None)
 
     return jax.tree.map(rows, tree)
+
+
+def only(rows: Array, values: Array) -> Array:
+    """The values, with zeros outside a mask of rows."""
+    return jnp.where(jnp.expand_dims(rows, range(1, values.ndim)), values, 0)
 
 
 def squared_error(predicted: Array, y: Any) -> Array:

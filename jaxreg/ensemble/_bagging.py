@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core import checks, chunks
-from jaxreg._core.rows import as_rows, squared_error, take
+from jaxreg._core.rows import as_rows, columns_in, only, squared_error, take
 from jaxreg.ensemble import _members
-from jaxreg.ensemble._bootstrap import bootstrap
+from jaxreg.ensemble._bootstrap import resample, starts
 from jaxreg.ensemble._members import Fit, Predict
 
 
@@ -27,21 +27,23 @@ class Bagging:
         oob_predictions: For each training row, the mean prediction of the members that never saw
             it; NaN if all did.
         oob_counts: The number of those members.
+        columns: The column names of the data frames in the training inputs, if there were any.
     """
 
     members: Any
     apply: Predict = dataclasses.field(metadata={"static": True})
     oob_predictions: Any = None
     oob_counts: Any = None
+    columns: Any = dataclasses.field(default=None, metadata={"static": True})
 
     def predict(self, x: Any) -> Array:
         """The mean of the members' predictions."""
         count = len(jax.tree.leaves(self.members)[0])
-        return _total(self.apply, self.members, as_rows("x", x)[0], None) / count
+        return _total(self.apply, self.members, as_rows("x", x, self.columns)[0]) / count
 
     def predict_members(self, x: Any) -> Array:
         """Each member's predictions, `[members, rows, ...]`."""
-        return _each(self.apply, self.members, as_rows("x", x)[0])
+        return _each(self.apply, self.members, as_rows("x", x, self.columns)[0])
 
     def oob_score(self, y: Any, score: Callable[[Array, Any], Array] = squared_error) -> Array:
         """The mean of `score(oob_predictions, y)`, which estimates the score on new data.
@@ -54,7 +56,7 @@ class Bagging:
         if n != len(known):
             raise ValueError(f"y must be the {len(known)} training targets, got {n} rows.")
         scores = jnp.asarray(
-            score(_only(known, self.oob_predictions), y), self.oob_predictions.dtype
+            score(only(known, self.oob_predictions), y), self.oob_predictions.dtype
         )
         if scores.shape[:1] != (n,):
             raise ValueError(
@@ -80,10 +82,13 @@ def bagging(
         key: Draws the resamples, and a key for each member.
         fit: `(key, x, y) -> model`, where the model is any pytree of arrays.
         predict: `(model, x) -> predictions`, an array of floats with a row for each row of `x`.
-        x: The inputs: an array, or a pytree of arrays with the same number of rows.
+        x: The inputs: an array, a data frame, or a pytree of them with the same number of rows.
         y: The targets, likewise.
         num_members: The number of models.
         chunk_size: The most members to fit at once. By default, as many as fit in about 1 GiB.
+
+    Returns:
+        A `Bagging`, whose `predict` is the mean of the members' predictions.
 
     >>> import jax, jax.numpy as jnp
     >>> from jaxreg import ensemble
@@ -96,7 +101,8 @@ def bagging(
     _members.check_functions(fit=fit, predict=predict)
     data, n = as_rows("x and y", {"x": x, "y": y})
     sizes = n, checks.integer("num_members", num_members), chunks.check_size(chunk_size)
-    return _bagging(fit, predict, sizes, checks.key(key), data["x"], data["y"])
+    bag = _bagging(fit, predict, sizes, checks.key(key), data["x"], data["y"])
+    return dataclasses.replace(bag, columns=columns_in(x))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -104,44 +110,36 @@ def bagging(
 def _bagging(fit: Fit, predict: Predict, sizes: tuple, key: Array, x: Any, y: Any) -> Bagging:
     n, num_members, chunk_size = sizes
     draw_key, fit_key = jax.random.split(key)
-    draws = bootstrap(draw_key, n, num_members)
-    members = chunks.chunked_map(
-        lambda pair: fit(pair[0], *take((x, y), pair[1])),
-        (jax.random.split(fit_key, num_members), draws.indices),
-        chunk_size,
+
+    @jax.jit
+    def member(draw_key: Array, x: Any, y: Any, own: tuple[Array, Array]) -> Any:
+        indices, unseen = resample(draw_key, n, own[1])
+        model = fit(own[0], *take((x, y), indices))
+        return model, (only(unseen, _rows_predicted(predict, model, x)), unseen.astype(jnp.int32))
+
+    each = jax.random.split(fit_key, num_members), jnp.asarray(starts(n, num_members))
+    most = chunk_size or chunks.size_for(member, draw_key, x, y, chunks.first(each))
+    members, (total, counts) = chunks.map_and_sum(
+        functools.partial(member, draw_key, x, y), each, most
     )
-    total = _total(predict, members, x, draws.out_of_bag)
-    counts = draws.out_of_bag.sum(0)
-    divisor = _column(counts, total).astype(total.dtype)
+    divisor = jnp.expand_dims(counts, range(1, total.ndim)).astype(total.dtype)
     mean = jnp.where(divisor > 0, total / jnp.maximum(divisor, 1), jnp.nan)
     return Bagging(members, predict, mean, counts)
 
 
+def _rows_predicted(predict: Predict, member: Any, x: Any) -> Array:
+    predicted, rows = _members.predictions(predict, member, x), len(jax.tree.leaves(x)[0])
+    if predicted.shape[:1] != (rows,):
+        raise ValueError(f"predict must return {rows} rows, as x has, got shape {predicted.shape}.")
+    return predicted
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def _total(predict: Predict, members: Any, x: Any, masks: Array | None) -> Array:
+def _total(predict: Predict, members: Any, x: Any) -> Array:
     """The sum of the members' predictions, taken in turn so that memory does not grow with them."""
-
-    def add(total: Array, pair: tuple[Any, Array | None]) -> tuple[Array, None]:
-        member, mask = pair
-        predicted = _members.predictions(predict, member, x)
-        return total + (predicted if mask is None else _only(mask, predicted)), None
-
-    first = jax.tree.map(lambda leaf: leaf[0], members)
-    zeros = jnp.zeros_like(_members.predictions(predict, first, x))
-    rows = len(jax.tree.leaves(x)[0])
-    if zeros.shape[:1] != (rows,):
-        raise ValueError(f"predict must return {rows} rows, as x has, got shape {zeros.shape}.")
-    return jax.lax.scan(add, zeros, (members, masks))[0]
+    return chunks.map_and_sum(lambda one: (None, _rows_predicted(predict, one, x)), members, 1)[1]
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _each(predict: Predict, members: Any, x: Any) -> Array:
-    return chunks.chunked_map(lambda one: _members.predictions(predict, one, x), members, None)
-
-
-def _column(per_row: Array, like: Array) -> Array:
-    return per_row.reshape(-1, *(1,) * (like.ndim - 1))
-
-
-def _only(rows: Array, values: Array) -> Array:
-    return jnp.where(_column(rows, values), values, 0)
+    return jax.lax.map(lambda one: _rows_predicted(predict, one, x), members)

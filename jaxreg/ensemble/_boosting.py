@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, dtypes
-from jaxreg._core.rows import as_rows, squared_error, take
+from jaxreg._core.rows import as_rows, columns_in, squared_error, take
 from jaxreg.ensemble import _members
 from jaxreg.ensemble._members import Fit, Predict
 
@@ -29,6 +29,7 @@ class Boosting:
         initial: The prediction for a row before the first stage.
         shrinkage: The weight of each stage.
         train_losses: The mean loss on all training rows after each stage.
+        columns: The column names of the data frames in the training inputs, if there were any.
     """
 
     members: Any
@@ -36,6 +37,7 @@ class Boosting:
     initial: Array
     shrinkage: Array
     train_losses: Any = None
+    columns: Any = dataclasses.field(default=None, metadata={"static": True})
 
     def predict(self, x: Any, num_stages: int | None = None) -> Array:
         """The prediction of the first `num_stages` stages; by default, of all."""
@@ -43,11 +45,11 @@ class Boosting:
         if num_stages is not None:
             count = checks.integer("num_stages", num_stages, 0)
             checks.number("num_stages", count, 0, len(jax.tree.leaves(self.members)[0]))
-        return _accumulate(self, as_rows("x", x)[0], count, False)[0]
+        return _accumulate(self, as_rows("x", x, self.columns)[0], count, False)[0]
 
     def predict_stages(self, x: Any) -> Array:
         """The prediction after each stage, `[stages, rows, ...]`, to choose how many to keep."""
-        return _accumulate(self, as_rows("x", x)[0], None, True)[1]
+        return _accumulate(self, as_rows("x", x, self.columns)[0], None, True)[1]
 
 
 def _half_squared_error(predicted: Array, y: Any) -> Array:
@@ -73,7 +75,7 @@ def boosting(
         key: Draws the subsamples, and a key for each stage.
         fit: `(key, x, residuals) -> model`, a regression by least squares.
         predict: `(model, x) -> predictions`, shaped like the residuals.
-        x: The inputs: an array, or a pytree of arrays with the same number of rows.
+        x: The inputs: an array, a data frame, or a pytree of them with the same number of rows.
         y: The targets.
         num_stages: The number of models.
         shrinkage: The weight of each stage. It may be traced.
@@ -81,6 +83,9 @@ def boosting(
         loss: `(predictions, y) -> losses`, unreduced. By default, half the squared error.
         initial: The first prediction for one row, which also gives the predictions' shape. By
             default the mean of `y`, or with a `loss` of your own, zeros shaped like a row of `y`.
+
+    Returns:
+        A `Boosting`, which can predict with any number of its stages.
 
     >>> import jax, jax.numpy as jnp
     >>> from jaxreg import ensemble
@@ -91,17 +96,17 @@ def boosting(
     [4. 6. 7.]
     """
     _members.check_functions(fit=fit, predict=predict, loss=loss or _half_squared_error)
-    checks.number("shrinkage", shrinkage, 0)
+    shrinkage = checks.number("shrinkage", shrinkage, 0)
     checks.number("subsample", subsample, 0, 1, above=True)
     if checks.is_traced(subsample):
         raise TypeError("subsample sets a shape, so it cannot be traced. Make it a Python number.")
-    if jnp.iscomplexobj(y := checks.array("y", y)):
+    if jnp.iscomplexobj(y := checks.array("y", as_rows("y", y)[0])):
         raise TypeError(f"y must be real, got {checks.show(y)}. Stack its two parts as columns.")
     data, n = as_rows("x and y", {"x": x, "y": y})
     sizes = checks.integer("num_stages", num_stages), max(1, round(n * float(subsample)))
     initial = None if initial is None else checks.array("initial", initial)
     arrays = checks.key(key), data["x"], data["y"], shrinkage, initial
-    return _boosting(fit, predict, loss, sizes, *arrays)
+    return dataclasses.replace(_boosting(fit, predict, loss, sizes, *arrays), columns=columns_in(x))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.extend.random import threefry2x32_p
 
 from jaxreg._core import checks
 
@@ -20,7 +22,13 @@ class Bootstrap(NamedTuple):
 def bootstrap(key: Array, n: int, num_samples: int) -> Bootstrap:
     """Draws `num_samples` resamples, each of `n` rows from `n` with replacement (Efron, 1979).
 
-    Each leaves out a share of about `1 / e` of the rows.
+    Args:
+        key: A PRNG key.
+        n: The number of rows. `n * num_samples` may be at most `2**30`.
+        num_samples: The number of resamples.
+
+    Returns:
+        A `Bootstrap`. Each resample leaves out a share of about `1 / e` of the rows.
 
     >>> import jax
     >>> from jaxreg import ensemble
@@ -29,6 +37,37 @@ def bootstrap(key: Array, n: int, num_samples: int) -> Bootstrap:
     (50, 1000) 0.37
     """
     key, n = checks.key(key), checks.integer("n", n)
-    shape = checks.integer("num_samples", num_samples), n
-    indices = jax.random.randint(key, shape, 0, n, jnp.int32)
-    return Bootstrap(indices, jax.vmap(lambda rows: jnp.ones(n, bool).at[rows].set(False))(indices))
+    num_samples = checks.integer("num_samples", num_samples)
+    if n * num_samples > 2**30:
+        raise ValueError(
+            f"num_samples={num_samples} resamples of n={n} rows need over 2**30 indices (4 GiB). "
+            "Draw fewer at a time, or use bagging, which never holds them all."
+        )
+    return jax.vmap(lambda start: resample(key, n, start))(starts(n, num_samples))
+
+
+def starts(n: int, num_samples: int) -> np.ndarray:
+    """Where each resample starts in the stream of draws, as the two halves of a 64-bit number."""
+    return np.stack(np.divmod(np.arange(num_samples, dtype=np.int64) * n, 2**32), 1).astype(
+        np.uint32
+    )
+
+
+def resample(key: Array, n: int, start: Array) -> Bootstrap:
+    """One row of `jax.random.randint(key, (samples, n), 0, n)`, made without the others.
+
+    Only the default generator can start in the middle of its stream. Any other gets a key a row.
+    """
+    if str(jax.random.key_impl(key)) == "threefry2x32":
+        low = start[1] + jnp.arange(n, dtype=np.uint32)
+        position = start[0] + (low < start[1]).astype(np.uint32), low
+        upper, lower = (
+            jnp.bitwise_xor(*threefry2x32_p.bind(*half, *position)) % np.uint32(n)
+            for half in jax.random.key_data(jax.random.split(key))
+        )
+        carried = np.uint32((2**16 % n) ** 2 % 2**32 % n)
+        indices = ((upper * carried + lower) % np.uint32(n)).astype(np.int32)
+    else:
+        key = jax.random.fold_in(jax.random.fold_in(key, start[0]), start[1])
+        indices = jax.random.randint(key, (n,), 0, n, np.int32)
+    return Bootstrap(indices, jnp.ones(n, bool).at[indices].set(False))

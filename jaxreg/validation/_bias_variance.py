@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from jax import Array
 
 from jaxreg._core import checks
-from jaxreg._core.rows import squared_error
-from jaxreg.ensemble import bagging
+from jaxreg._core.rows import as_rows, columns_in, squared_error
+from jaxreg.ensemble import Bagging, bagging
 
 
 class BiasVariance(NamedTuple):
@@ -19,6 +19,15 @@ class BiasVariance(NamedTuple):
     error: Array
     squared_bias: Array
     variance: Array
+
+
+class _Deviation(NamedTuple):
+    """A fit's squared distance from the mean. Its average needs only one fit at a time."""
+
+    predict: Callable[[Any, Any], Array]
+
+    def __call__(self, model: Any, rows: tuple[Any, Array]) -> Array:
+        return squared_error(rows[1], self.predict(model, rows[0]))
 
 
 def bias_variance(
@@ -33,9 +42,20 @@ def bias_variance(
 ) -> BiasVariance:
     """Splits the test error of fits to bootstrap resamples of `train` (Geman et al., 1992).
 
-    High bias calls for less regularization, and high variance for more. `train` and `test` are
-    pairs `(x, y)`; the other arguments are those of `ensemble.bagging`. For classes, predict
+    High bias calls for less regularization, and high variance for more. For classes, predict
     probabilities and give one-hot test targets.
+
+    Args:
+        key: Draws the resamples, and a key for each fit.
+        fit: `(key, x, y) -> model`, as in `ensemble.bagging`.
+        predict: `(model, x) -> predictions`.
+        train: A pair `(x, y)`.
+        test: Another pair.
+        num_fits: The number of resamples.
+        chunk_size: The most fits to make at once. By default, as many as fit in about 1 GiB.
+
+    Returns:
+        A `BiasVariance`.
 
     >>> import jax, jax.numpy as jnp
     >>> from jaxreg import validation
@@ -49,7 +69,11 @@ def bias_variance(
             raise TypeError(f"{name} must be a pair (x, y), got {checks.show(pair)}.")
     num_fits = checks.integer("num_fits", num_fits, 2)
     bag = bagging(key, fit, predict, *train, num_fits, chunk_size=chunk_size)
-    predictions = bag.predict_members(test[0])
-    squared_bias = squared_error(predictions.mean(0), checks.array("test", test[1])).mean()
-    variance = predictions.var(0).mean()
+    x, y = (
+        as_rows("test", test[0], bag.columns)[0],
+        as_rows("test", test[1], columns_in(train[1]))[0],
+    )
+    mean = bag.predict(x)
+    squared_bias = squared_error(mean, checks.array("test", y)).mean()
+    variance = Bagging(bag.members, _Deviation(predict)).predict((x, mean)).mean()
     return BiasVariance(squared_bias + variance, squared_bias, variance)

@@ -14,6 +14,12 @@ from jaxreg._core.rows import as_rows, take
 def grid(**axes: Any) -> dict[str, Any]:
     """Every combination of the values given, as candidates for `cross_validate`.
 
+    Args:
+        **axes: A list of values for each name.
+
+    Returns:
+        A dictionary with an array for each name, which has a row for each combination.
+
     >>> from jaxreg import validation
     >>> print(validation.grid(depth=[1, 2], rate=[0.0, 0.5]))
     {'depth': Array([1, 1, 2, 2], dtype=int32), 'rate': Array([0. , 0.5, 0. , 0.5], dtype=float32)}
@@ -50,6 +56,15 @@ def stack(candidates: Any, name: str = "candidates") -> tuple[Any, int]:
 
 def _not_nested(node: tuple[Any, ...]) -> bool:
     return not any(isinstance(each, list) for each in node)
+
+
+def chosen(candidates: Any, index: Array) -> Any:
+    """The candidate at an index. At -1, which means none, its floats are NaN."""
+
+    def if_any(leaf: Array) -> Array:
+        return checks.poison(leaf, index >= 0) if jnp.issubdtype(leaf.dtype, jnp.inexact) else leaf
+
+    return jax.tree.map(if_any, take(candidates, index))
 
 
 def settings(candidates: Any) -> list[Array]:

@@ -1,22 +1,19 @@
 """Cross-validation as one compiled program."""
 
 import functools
-import numbers
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, chunks, dtypes, leaves
+from jaxreg._core import checks, chunks
 from jaxreg._core.rows import as_rows, take
-from jaxreg.validation import _candidates, _folds
+from jaxreg.validation import _candidates, _folds, _scores
 
 Fit = Callable[[Any, Any, Array], Any]
-Score = Callable[[Any, Any], ArrayLike]
 
 
 class CrossValidation(NamedTuple):
@@ -27,7 +24,7 @@ class CrossValidation(NamedTuple):
         mean: Each candidate's mean over the folds; NaN if any of its runs diverged.
         standard_error: The standard error of that mean.
         best_index: The index of the best mean. Under `jit`, it is -1 if every candidate diverged.
-        best: That candidate.
+        best: That candidate. Its floats are NaN if there is none.
         one_se_index: The index of the most regularized candidate whose mean is within one standard
             error of the best.
         one_se: That candidate.
@@ -53,11 +50,12 @@ class _Options(NamedTuple):
     chunk_size: int | None
     train_scores: bool
     keep_models: bool
+    traced_folds: bool
 
 
 def cross_validate(
     fit: Fit,
-    score: Score,
+    score: _scores.Score,
     data: Any,
     candidates: Any,
     folds: Iterable[Any],
@@ -71,16 +69,16 @@ def cross_validate(
     """Fits and scores every candidate on every fold, in one compiled program.
 
     `fit` is never shown a held-out row, so nothing that it computes can leak, scalers included. A
-    run has diverged if its score, or an array of the model that `score` reads, is not finite. It
+    run has diverged if its score is not finite, or depends on a value in the model that is not. It
     never wins.
 
     Args:
         fit: `(candidate, data, weights) -> model`, where `data` holds the training rows and the
-            model is any pytree of arrays. So that all folds have one shape, the shorter ones repeat
-            training rows with weight 0. All other weights are 1.
+            model is any pytree of arrays. So that all folds have one shape, the shorter ones start
+            with repeats of their first row, of weight 0. All other weights are 1.
         score: `(model, data) -> number`, where `data` holds exactly the held-out rows. An array of
             scores is averaged.
-        data: An array or a pytree of arrays, such as `(x, y)`, with the same number of rows.
+        data: An array, a data frame, or a pytree of them such as `(x, y)`, with equally many rows.
         candidates: A list of pytrees of numbers, or a pytree of arrays with a row a candidate.
         folds: Pairs of training and held-out indices, from `k_fold` or a scikit-learn splitter.
         mode: "min" if lower scores are better, else "max".
@@ -89,6 +87,9 @@ def cross_validate(
         chunk_size: The most runs to make at once. By default, as many as fit in about 1 GiB.
         train_scores: Whether to score the training rows too.
         keep_models: Whether to return the models.
+
+    Returns:
+        A `CrossValidation`, with the scores and the chosen candidates.
 
     >>> import jax.numpy as jnp
     >>> from jaxreg import validation
@@ -112,8 +113,10 @@ def cross_validate(
                 f"{regularization.shape}."
             )
     extras = map(checks.boolean, ("train_scores", "keep_models"), (train_scores, keep_models))
-    options = _Options(mode, chunks.check_size(chunk_size), *extras)
-    result = _run(fit, score, options, data, candidates, _folds.stack(folds, n), regularization)
+    stacked = _folds.stack(folds, n)
+    traced_folds = checks.is_traced(stacked.train.indices)
+    options = _Options(mode, chunks.check_size(chunk_size), *extras, traced_folds)
+    result = _run(fit, score, options, data, candidates, stacked, regularization)
     if not checks.is_traced(result.best_index) and int(result.best_index) < 0:
         raise FloatingPointError(
             "Every candidate diverged on some fold: its score, or the model that fit returned, "
@@ -126,30 +129,36 @@ def cross_validate(
 @jax.named_scope("cross_validate")
 def _run(
     fit: Fit,
-    score: Score,
+    score: _scores.Score,
     options: _Options,
     data: Any,
     candidates: Any,
     folds: _folds.Fold,
     regularization: Array | None,
 ) -> CrossValidation:
-    def run_fold(fold: _folds.Fold) -> Any:
+    @jax.jit
+    def run(data: Any, fold: _folds.Fold, candidate: Any) -> Any:
         train, held_out = (take(data, side.indices) for side in fold)
-        positions = jnp.arange(len(fold.train.indices), dtype=jnp.int32)
-        weights = (positions < fold.train.counts).astype(float)
+        length = len(fold.train.indices)
+        weights = (jnp.arange(length, dtype=jnp.int32) >= length - fold.train.counts).astype(float)
+        model = fit(candidate, train, weights)
+        scores = [_scores.exact(score, model, held_out, fold.validation), None]
+        if options.train_scores:
+            scores[1] = _scores.exact(score, model, train, fold.train)
+        valid = ~_scores.rests_on_non_finite(score, model, held_out)
+        if options.traced_folds:
+            valid &= fold.train.is_sound(fold.validation, len(jax.tree.leaves(data)[0]))
+        scores = jax.tree.map(lambda s: checks.poison(s, valid & jnp.isfinite(s)), scores)
+        return *scores, model if options.keep_models else None
 
-        def run(candidate: Any) -> Any:
-            model = fit(candidate, train, weights)
-            return (
-                _score(score, model, held_out, fold.validation),
-                _score(score, model, train, fold.train) if options.train_scores else None,
-                model if options.keep_models else None,
-            )
+    # Candidates are the inner axis, so that work on a fold's rows alone is shared among them.
+    def run_fold(fold: _folds.Fold) -> Any:
+        return chunks.chunked_map(functools.partial(run, data, fold), candidates, most)
 
-        return chunks.chunked_map(run, candidates, options.chunk_size)
-
-    count = len(jax.tree.leaves(candidates)[0])
-    at_once = options.chunk_size and max(1, options.chunk_size // count)
+    most = options.chunk_size or chunks.size_for(run, data, *chunks.first((folds, candidates)))
+    scored = folds if options.train_scores else [folds.validation]
+    in_turn = any(map(_scores.needs_turns, scored))
+    at_once = 1 if in_turn else max(1, most // len(jax.tree.leaves(candidates)[0]))
     by_fold = chunks.chunked_map(run_fold, folds, at_once)
     scores, train_scores, models = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), by_fold)
 
@@ -160,43 +169,10 @@ def _run(
     close = jnp.isfinite(loss) & (loss <= loss[best] + error[best])
     settings = _candidates.settings(candidates) if regularization is None else [regularization]
     simplest = jnp.where(best < 0, -1, _most_regularized(settings, close, best, loss))
-    chosen = [(index, take(candidates, index)) for index in (best, simplest)]
+    chosen = [(index, _candidates.chosen(candidates, index)) for index in (best, simplest)]
     return CrossValidation(
         scores, mean, error, *chosen[0], *chosen[1], candidates, train_scores, models
     )
-
-
-def _score(score: Score, model: Any, rows: Any, side: _folds.Stacked) -> Array:
-    """The score without the padding, so that any metric is exact, or NaN if the run diverged."""
-
-    def on_first(length: int) -> Array:
-        values = score(model, jax.tree.map(lambda x: x[:length], rows))
-        if not isinstance(values, jax.Array | np.ndarray | numbers.Real):
-            raise TypeError(
-                f"score must return one number or array, got a {type(values).__name__}. For more "
-                "metrics, pass keep_models=True and score result.models."
-            )
-        values = jnp.asarray(values)
-        if length > 1 and values.shape == (length, length):
-            raise ValueError(
-                f"score returned shape {values.shape} for {length} rows, which suggests that a "
-                "column was broadcast against a vector. If it is meant, return its mean."
-            )
-        return values.astype(dtypes.wide(values.dtype)).mean()
-
-    branch = (side.counts > np.array(side.lengths, np.int32)).sum()
-    value = jax.lax.switch(branch, [functools.partial(on_first, length) for length in side.lengths])
-    # A model of NaN still has an accuracy, so the score alone does not show divergence.
-    arrays = [value, *_floats_read(score, model, rows)]
-    return jnp.where(jnp.stack([jnp.isfinite(x).all() for x in arrays]).all(), value, jnp.nan)
-
-
-def _floats_read(score: Score, model: Any, rows: Any) -> list[Array]:
-    """The model's leaves that `score` reads. Others, such as a padded curve, may well hold NaN."""
-    jaxpr = jax.make_jaxpr(lambda *both: score(*both))(model, rows).jaxpr
-    read = {id(var) for equation in jaxpr.eqns for var in equation.invars}
-    pairs = zip(leaves.flatten(model), jaxpr.invars, strict=False)
-    return [leaf.value for leaf, var in pairs if leaf.is_float and id(var) in read]
 
 
 def _most_regularized(settings: list[Array], close: Array, best: Array, loss: Array) -> Array:

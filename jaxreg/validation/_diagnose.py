@@ -42,12 +42,13 @@ def diagnose(
     mode: str = "min",
     target: float | None = None,
     tolerance: float = 0.1,
+    perfect: float | None = None,
 ) -> Diagnosis:
     """Says whether a model overfits or underfits, and why. It runs on the host, outside `jit`.
 
     The curves are smoothed by a running median over a tenth of their length. A difference counts if
-    it exceeds a margin: `tolerance` times the best validation value, or times a tenth of the
-    training curve's range if that is more. The first of these that holds decides:
+    it exceeds a margin: `tolerance` times the best validation value's distance from `perfect`, or
+    times a tenth of the training curve's range if that is more. The first that holds decides:
 
     1. Diverged: a curve ends in NaN or inf, or training ends worse than it began.
     2. Overfitting: validation has worsened since its best, and training has not.
@@ -63,6 +64,11 @@ def diagnose(
         target: A value that a good model reaches. Without one, a model that has levelled off at a
             poor value looks the same as one at the noise floor.
         tolerance: The share that sets the margin.
+        perfect: The metric of a model that makes no error. By default it is 0, but 1 for scores
+            that stay within 1, and 100 for scores that stay within 100 and pass 50.
+
+    Returns:
+        A `Diagnosis`, which prints as a short report.
 
     >>> from jaxreg import validation
     >>> print(validation.diagnose([1.0, 0.5, 0.2, 0.1], [1.1, 0.6, 0.7, 0.9]))
@@ -77,13 +83,25 @@ def diagnose(
     train, validation = (sign * curve for curve in as_curves(train, validation))
     if np.isnan(train).all() and np.isfinite(validation).any():
         raise ValueError("train is all NaN, but validation is not. Record the training metric too.")
+    if perfect is None:
+        perfect = 0 if mode == "min" else _ceiling(-np.concatenate([train, validation]))
+    origin = sign * float(checks.number("perfect", perfect))
     verdict, criterion = _judge(
-        train, validation, None if target is None else sign * target, tolerance
+        train - origin,
+        validation - origin,
+        None if target is None else sign * target - origin,
+        tolerance,
     )
     best = best_step(validation)
     gaps = [float(validation[step]) - float(train[step]) for step in (-1, best)]
     metric = sign * float(validation[best])
     return Diagnosis(verdict, criterion, gaps[0], best, metric, gaps[1])
+
+
+def _ceiling(scores: np.ndarray) -> float:
+    """The best that such a score can be, so that an accuracy is judged as its error rate is."""
+    highest = scores[np.isfinite(scores)].max(initial=0) * (1 - 1e-6)
+    return 1 if 0 < highest <= 1 else 100 if 50 < highest <= 100 else 0
 
 
 def as_curves(train: Any, validation: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -149,4 +167,6 @@ def _judge(
 def _smooth(curve: np.ndarray) -> np.ndarray:
     """The running median over a tenth of the curve, at up to about 1000 places and at the end."""
     windows = np.lib.stride_tricks.sliding_window_view(curve, max(1, len(curve) // 10))
-    return np.median(windows[:: -max(1, len(curve) // 500)][::-1], axis=1)
+    windows = windows[:: -max(1, len(curve) // 500)][::-1]
+    # A few thousand values fix a median well, and a long curve's windows would not fit in memory.
+    return np.median(windows[:, :: len(curve) // 40_000 | 1], axis=1)

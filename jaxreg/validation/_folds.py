@@ -31,6 +31,9 @@ def k_fold(key: Array | None, n: int, k: int = 5, *, stratify: Any = None) -> li
         stratify: A label for each row. Each label's count then differs by at most 1 between folds.
             Real-valued targets are spread evenly by rank.
 
+    Returns:
+        A list of `k` pairs of training and held-out indices.
+
     >>> from jaxreg import validation
     >>> for train, held_out in validation.k_fold(None, 5, 2):
     ...     print(train, held_out)
@@ -78,11 +81,20 @@ class Lengths(tuple[int, ...]):
 
 
 class Stacked(NamedTuple):
-    """One side of every fold, padded to one length with repeats of the fold's own rows."""
+    """One side of every fold, brought to one length by repeating each fold's first row.
+
+    The repeats come first, so that rows in order stay in order, and the last rows stay the last.
+    """
 
     indices: Any
     counts: Any
     lengths: Lengths
+
+    def is_sound(self, held_out: "Stacked", n: int) -> Array:
+        """For one traced fold, what `stack` checks of a known one."""
+        both = jnp.concatenate([self.indices, held_out.indices])
+        trains = jnp.zeros(n, bool).at[self.indices].set(True)
+        return ((both >= 0) & (both < n)).all() & ~trains[held_out.indices].any()
 
 
 def stack(folds: Iterable[Any], n: int) -> Fold:
@@ -112,7 +124,10 @@ def stack(folds: Iterable[Any], n: int) -> Fold:
 
     def pad(sides: tuple[Any, ...]) -> Stacked:
         counts = [len(side) for side in sides]
-        indices = xp.stack([xp.resize(side, max(counts)) for side in sides]).astype(np.int32)
+        longest = max(counts)
+        indices = xp.stack(
+            [xp.pad(side.astype(np.int32), (longest - len(side), 0), "edge") for side in sides]
+        )
         return Stacked(indices, np.array(counts, np.int32), Lengths(sorted(set(counts))))
 
     return Fold(*map(pad, zip(*pairs, strict=True)))

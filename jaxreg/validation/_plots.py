@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg.validation import _candidates
+from jaxreg.validation import _calibration, _candidates
 from jaxreg.validation._cross_validate import CrossValidation
 from jaxreg.validation._diagnose import as_curves, best_step
 
@@ -25,7 +25,16 @@ def plot_learning_curves(
 ) -> "Axes":
     """Training (dashed) and validation (solid) curves, with a dot at the best evaluation.
 
-    To compare runs, draw each on the same `ax` with its own `label`.
+    Args:
+        train: The metric on training data at each evaluation.
+        validation: The same metric on held-out data.
+        mode: "min" for a loss, "max" for a score.
+        label: Names the run in the legend.
+        ylabel: Names the metric.
+        ax: The axes to draw on. To compare runs, draw each on the same ones.
+
+    Returns:
+        The axes.
     """
     checks.choice("mode", mode, ("min", "max"))
     train, validation = as_curves(train, validation)
@@ -48,7 +57,15 @@ def plot_validation_curve(
 ) -> "Axes":
     """Mean scores with their standard errors, and lines at the best and one-standard-error choices.
 
-    `values` places the candidates along the axis; by default, each is its own one number.
+    Args:
+        result: What `cross_validate` returned.
+        values: Places the candidates along the axis. By default, each is its own one number.
+        xlabel: Names the setting.
+        ylabel: Names the score.
+        ax: The axes to draw on.
+
+    Returns:
+        The axes.
     """
     checks.instance("result", result, CrossValidation, "what cross_validate returns")
     if values is None:
@@ -81,7 +98,18 @@ def plot_coefficient_path(
     chosen: float | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """A line for each column of `coefficients`, `[strengths, features]`, and one at `chosen`."""
+    """A line for each coefficient, against the penalty's strength.
+
+    Args:
+        strengths: `[strengths]`.
+        coefficients: `[strengths, features]`.
+        names: A name for each feature, for the legend.
+        chosen: A strength to mark.
+        ax: The axes to draw on.
+
+    Returns:
+        The axes.
+    """
     coefficients = checks.on_host("coefficients", coefficients)
     if coefficients.ndim != 2 or (names is not None and np.shape(names) != coefficients.shape[1:]):
         raise ValueError(
@@ -98,6 +126,40 @@ def plot_coefficient_path(
         for line, name in zip(lines, names, strict=True):
             line.set_label(_label(str(name)))
         _legend(ax, ncols=1 + len(lines) // 6)
+    return ax
+
+
+def plot_reliability(
+    logits: Any,
+    labels: Any,
+    *,
+    num_bins: int = 15,
+    ignore_index: int | None = None,
+    label: str = "",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Accuracy against confidence in each bin that has rows. Below the diagonal is too sure.
+
+    Args:
+        logits: `[..., classes]`. For probabilities, pass their logarithm.
+        labels: Integers of shape `[...]`.
+        num_bins: The number of bins, as in `calibration_error`.
+        ignore_index: A label that marks padding.
+        label: Names the line in the legend, which also gives its calibration error.
+        ax: The axes to draw on. To compare models, draw each on the same ones.
+
+    Returns:
+        The axes. A dot's area shows its bin's share of the rows.
+    """
+    bins = _calibration.binned(logits, labels, num_bins, ignore_index)
+    rows, confidence, right = (checks.on_host("logits", sums) for sums in bins)
+    rows, confidence, right = (sums[rows > 0] for sums in (rows, confidence, right))
+    ax = _axes(ax, "confidence", "accuracy")
+    ax.axline((0, 0), (1, 1), color="0.6", linestyle=":", linewidth=1)
+    points = confidence / rows, right / rows
+    (line,) = ax.plot(*points, label=_label(f"{label} (error {float(bins.error):.3f})"))
+    ax.scatter(*points, s=4 + 200 * rows / rows.sum(), color=line.get_color())
+    _legend(ax)
     return ax
 
 

@@ -2,10 +2,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from sklearn.ensemble import GradientBoostingRegressor
 
-from jaxreg import ensemble
+from jaxreg import ensemble, validation
+from jaxreg.ensemble import _bootstrap
 
 KEY = jax.random.key(0)
 RNG = np.random.default_rng(0)
@@ -18,6 +20,41 @@ def test_bootstrap_draws_rows_uniformly():
     np.testing.assert_allclose(np.bincount(indices.ravel()) / 2000, np.ones(10), atol=0.07)
     np.testing.assert_array_equal(out_of_bag, (indices[:, :, None] != np.arange(10)).all(1))
     assert out_of_bag.mean() == pytest.approx(0.9**10, abs=0.01)
+
+
+@pytest.mark.parametrize("n", [7, 70_001])
+def test_resamples_are_jax_s_own_draws(n):
+    found = jax.jit(ensemble.bootstrap, static_argnums=(1, 2))(KEY, n, 3).indices
+    np.testing.assert_array_equal(found, jax.random.randint(KEY, (3, n), 0, n))
+
+
+def test_the_stream_of_draws_runs_on_past_32_bits():
+    starts = _bootstrap.starts(2**31 - 1, 4)[2:]
+    np.testing.assert_array_equal(starts, [[0, 2**32 - 2], [1, 2**31 - 3]])
+    draw = jax.jit(lambda start: _bootstrap.resample(KEY, 50, start).indices)
+    np.testing.assert_array_equal(draw(starts[0])[2:], draw(np.uint32([1, 0]))[:-2])
+
+
+@pytest.mark.parametrize("chunk_size", [1, None])
+def test_memory_does_not_grow_with_the_members(chunk_size):
+    def errors(x):
+        fit, predict, data = lambda key, x, y: x.mean(0), lambda w, x: x @ w, (x, x[:, 0])
+        bag = ensemble.bagging(KEY, fit, predict, *data, 5000, chunk_size=chunk_size)
+        parts = validation.bias_variance(KEY, fit, predict, data, data, 5000, chunk_size=1)
+        return bag.oob_predictions, parts
+
+    compiled = jax.jit(errors).lower(jax.ShapeDtypeStruct((10**6, 4), np.float32)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < (2**27 if chunk_size else 1.5 * 2**30)
+
+
+@pytest.mark.parametrize("make", [ensemble.bagging, ensemble.boosting])
+def test_columns_are_matched_by_name(make):
+    frame = pd.DataFrame(X, columns=["a", "b", "c"]).assign(c=X[:, 2] > 0)
+    model = make(KEY, lambda key, x, y: y @ x / 40, lambda w, x: x @ w, frame, pd.Series(Y), 2)
+    expected = model.predict(frame.to_numpy(np.float32))
+    np.testing.assert_array_equal(model.predict(frame[["c", "a", "b"]]), expected)
+    with pytest.raises(ValueError, match="was fitted to"):
+        model.predict(frame.rename(columns={"a": "z"}))
 
 
 def least_squares(key, x, y):

@@ -2,6 +2,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import linear_model, model_selection, pipeline, preprocessing
 
@@ -37,8 +38,7 @@ def sweep(x=X, y=Y, folds=FOLDS, **options):
     [
         (FOLDS, None),
         (FOLDS, 2),
-        (FOLDS, 15),
-        (list(model_selection.TimeSeriesSplit(3).split(X)), 1),
+        (list(model_selection.TimeSeriesSplit(3).split(X)), 15),
     ],
 )
 def test_equals_a_scikit_learn_pipeline(folds, chunk_size):
@@ -78,7 +78,7 @@ def given_scores(table, settings, **options):
     candidates = {"scores": np.float32(table), "settings": settings}
     folds = validation.k_fold(None, 2, 2)
     result = validation.cross_validate(
-        identity, look_up, np.arange(2), candidates, folds, **options
+        identity, look_up, np.arange(2), candidates, folds, chunk_size=8, **options
     )
     return int(result.best_index), int(result.one_se_index)
 
@@ -89,7 +89,7 @@ def identity(candidate, rows, weights):
 
 def look_up(model, rows):
     """Like an accuracy, it hides NaN in the model's second leaf. It ignores the third."""
-    return model[0][rows] + (model[1] == 99)
+    return model[0][rows] + 1e-3 * jnp.stack([model[1], 0.0]).argmin()
 
 
 TABLE = np.array([[2.5, 2.5], [1, 3], [2.9, 2.9], [3.1, 3.1]])
@@ -111,10 +111,79 @@ def test_a_run_that_diverged_never_wins(bad):
         given_scores(TABLE * bad, [0.0, 1.0, 2.0, 3.0])
 
 
+def test_only_the_nan_that_a_score_rests_on_is_divergence():
+    """NaN weights call every row negative, which most are. The curve is only padded with NaN."""
+    labels = np.arange(23) % 4 == 0
+
+    def fit(rate, data, weights):
+        curve = jnp.where(jnp.arange(5) < 6 * rate, 1.0, jnp.nan)
+        return {"w": jnp.where(rate > 1, jnp.nan, jnp.ones(4) * (rate - 0.4)), "curve": curve}
+
+    def accuracy(model, data):
+        return (data[0] @ model["w"] > 0) == data[1]
+
+    for score in (accuracy, jax.jit(accuracy)):
+        result = validation.cross_validate(
+            fit, score, (X - 2, labels), [0.2, 0.9, 2.0], FOLDS, mode="max", chunk_size=12
+        )
+        np.testing.assert_array_equal(np.isnan(result.mean), [False, False, True])
+
+
+def test_under_jit_what_would_be_refused_is_nan():
+    @jax.jit
+    def run(train, held_out):
+        fit, score = lambda c, y, weights: c * y.mean(), lambda model, y: (y - model) ** 2
+        result = validation.cross_validate(fit, score, Y, [0.5, 1.0], [(train, held_out)])
+        return jnp.stack([result.best, result.one_se])
+
+    assert np.isfinite(run(np.array([0, 1]), np.array([2]))).all()
+    for train, held_out in [([0, 1], [1]), ([0, 23], [2]), ([0, 1], [-1])]:
+        assert np.isnan(run(np.array(train), np.array(held_out))).all()
+
+
+def test_time_series_folds_keep_their_order_and_their_end():
+    folds = [(np.arange(5, n), np.arange(n, n + n // 10)) for n in (30, 50, 70)]
+    fit, score = lambda _, y, weights: y, lambda model, y: y[0] - model[-3:].mean()
+    result = validation.cross_validate(fit, score, np.arange(80.0), [0], folds, keep_models=True)
+    np.testing.assert_array_equal(result.scores, [[2, 2, 2]])
+    assert (np.diff(result.models) >= 0).all()
+
+
+def test_a_data_frame_of_mixed_kinds():
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": X[:, 2] > 2, "d": np.arange(23)})
+    held = sweep(frame, pd.Series(Y, index=np.arange(23)[::-1]))
+    np.testing.assert_array_equal(held.scores, sweep(frame.to_numpy(np.float32)).scores)
+
+
+@pytest.mark.parametrize("in_context", [False, True])
+def test_sharded_features_and_unequal_folds(in_context):
+    def run(x):
+        fit, score = lambda c, x, w: c * (x * w[:, None]).sum(0), lambda m, x: (x - m) ** 2
+        return validation.cross_validate(fit, score, x, [0.1, 0.2], validation.k_fold(None, 20, 3))
+
+    expected, mesh = np.asarray(run(X[:20]).scores), jax.make_mesh((2, 2), ("d", "m"))
+    x = jax.device_put(X[:20], jax.NamedSharding(mesh, jax.P("d", "m")))
+    with jax.set_mesh(mesh if in_context else None):
+        np.testing.assert_allclose(run(x).scores, expected, rtol=1e-5)
+
+
+def test_each_shard_may_validate_its_own_rows():
+    def run(y):
+        fit, score = lambda c, y, weights: c * y.mean(), lambda model, y: (y - model) ** 2
+        return validation.cross_validate(fit, score, y, [0.5, 1.0], [([0, 1], [2])]).mean
+
+    with jax.set_mesh(jax.make_mesh((2,), ("d",))):
+        y = jax.device_put(np.arange(6.0), jax.P("d"))
+        means = jax.jit(jax.shard_map(run, out_specs=jax.P("d")))(y)
+    np.testing.assert_allclose(means, np.array([1.75, 1.5, 3.25, 1.5]) ** 2)
+
+
 def test_candidates_in_every_form():
     def penalty_of(candidates, make):
         fit, score = lambda c, rows, weights: make(c)(jnp.ones(2)), lambda model, rows: model
-        return validation.cross_validate(fit, score, X, candidates, FOLDS).mean.tolist()
+        return validation.cross_validate(
+            fit, score, X, candidates, FOLDS, chunk_size=8
+        ).mean.tolist()
 
     for candidates in [(3, 1), np.array([3.0, 1.0]), range(3, 0, -2)]:
         assert penalty_of(candidates, jaxreg.l1) == [6, 2]

@@ -40,6 +40,20 @@ def test_verdicts(train, held_out, target, verdict, reason):
         assert reason in str(found)
 
 
+@pytest.mark.parametrize(("fall", "verdict"), [(0.08, "overfitting"), (0.001, "good fit")])
+def test_a_score_is_judged_as_its_error_is(fall, verdict):
+    rise, late = np.minimum(0.5 + T / 0.3 * 0.43, 0.93), np.maximum(T - 0.3, 0) / 0.7
+    curves = np.array([rise + 0.005 * late, rise - fall * late])
+    found = [
+        validation.diagnose(*1 - curves),
+        validation.diagnose(*curves, mode="max"),
+        validation.diagnose(*curves, mode="max", target=0.9),
+        validation.diagnose(*100 * curves, mode="max"),
+        validation.diagnose(*5 * curves, mode="max", perfect=5),
+    ]
+    assert {each.verdict for each in found} == {verdict}
+
+
 def test_unequal_or_missing_curves_are_refused():
     with pytest.raises(ValueError, match="Record the training metric"):
         validation.diagnose(FALL * np.nan, FALL)

@@ -41,5 +41,7 @@ add(
 )
 ON_HOST = {"use": lambda _: (), "train": CURVE, "validation": CURVE}
 plainly("validation.", "diagnose plot_learning_curves", **ON_HOST)
+plainly("validation.", "calibration_error fit_temperature")
+add("validation.plot_reliability", **ON_HOST)
 add("validation.plot_coefficient_path", strengths=CURVE, coefficients=floats(5, 3), **ON_HOST)
 add("validation.plot_validation_curve", result=cross_validated(), values=CURVE, **ON_HOST)

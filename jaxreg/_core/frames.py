@@ -1,0 +1,47 @@
+"""Data frames, known by their `columns`, so that no library of them is imported."""
+
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from jaxreg._core import checks
+
+Columns: TypeAlias = tuple[Hashable, ...] | None
+
+
+def columns_of(value: Any) -> Columns:
+    """The names of a frame's columns, and None for anything else."""
+    return tuple(value.columns) if hasattr(value, "columns") else None
+
+
+def values(name: str, frame: Any) -> np.ndarray:
+    """The frame as one array. Columns of different kinds become float64."""
+    if (array := np.asarray(frame)).dtype.kind in "biuf":
+        return array
+
+    def column(label: Hashable) -> np.ndarray:
+        series = frame[label]
+        if getattr(series.dtype, "kind", "O") in "biuf":
+            # This turns the NA of a nullable dtype into NaN.
+            series = series.astype(np.float64)
+        return checks.on_host(f"{name}[{label!r}]", series)
+
+    return np.column_stack([column(label) for label in frame.columns])
+
+
+def order_of(name: str, value: Any, columns: Columns, owner: str) -> list[int] | None:
+    """Where a frame, or one row of it, has each of the columns, unless that is in their order."""
+    labels = getattr(value, "columns", getattr(value, "index", None))
+    if columns is None or labels is None or callable(labels) or (given := tuple(labels)) == columns:
+        return None
+    places = {label: place for place, label in enumerate(given)}
+    if len(places) == len(given) == len(columns) and places.keys() == set(columns):
+        return [places[label] for label in columns]
+    if tuple(range(len(columns))) in (given, columns):
+        # Such a frame was made from an array, and has no names to go by.
+        return None
+    raise ValueError(
+        f"{name} has the columns {checks.show(list(given))}, but the {owner} was fitted to "
+        f"{checks.show(list(columns))}. Select those from {name}."
+    )
