@@ -1,125 +1,153 @@
-"""Turns a function of one image into a compiled function of an image or a sharded batch."""
+"""Turns a function of one example into a compiled function of images, clips or a sharded batch."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import PartitionSpec
 
-from jaxreg._core import cpu, dtypes
-from jaxreg._core.sharding import AxisName, axis_size, inferred
-from jaxreg.augment._draws import Draws
+from jaxreg._core import checks, cpu, dtypes, sharding
+from jaxreg._core.sharding import AxisName
+from jaxreg.augment import _sample
+from jaxreg.augment._draws import EACH, Draws
+from jaxreg.augment._sample import Sample
+
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def batched(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
-    """Compiles `f(batch, *arguments, **options)`, and lets it take a single image too.
+def batched(*static: str, moves: bool = False) -> Decorator:
+    """Compiles `f(batch, *amounts, **options)`, which maps a `Sample` with one leading axis.
 
-    The options named in `static` shape the program. The others, and the arguments, may be traced.
+    An amount is one number or one for each example. It arrives as a wide float for each image, and
+    if it is NaN, that example is poisoned. A key arrives as `Draws` with a position for each image,
+    and then the amounts are float32, so that a key gives the same draws for every dtype. The frames
+    of a clip share all of these. The options named in `static` shape the program. `moves` says that
+    the function changes the other fields too.
     """
 
-    def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
-        def run(images: Array, *arguments: Any, **options: Any) -> Array:
+    def decorate(function: Callable[..., Sample]) -> Callable[..., Any]:
+        def run(
+            sample: Sample, amounts: Any, valid: Any, axis_name: AxisName = None, **options: Any
+        ) -> Sample:
             fixed = {name: options.pop(name) for name in static if name in options}
+            leading = sample.images.shape[:-3]
 
-            def call(images: Array, arguments: Any, options: Any) -> Array:
-                batch = images if images.ndim == 4 else images[None]
-                result = cpu.apart(lambda: function(batch, *arguments, **options, **fixed))
-                return result if images.ndim == 4 else result[0]
+            def reshaped(sample: Sample, old: int, new: tuple[int, ...]) -> Sample:
+                return jax.tree.map(lambda x: x.reshape(*new, *x.shape[old:]), sample)
+
+            def call(sample: Sample, amounts: Any, valid: Any, options: Any) -> Sample:
+                amounts = _for_each_image(amounts, sample, axis_name)
+                batch = reshaped(sample, len(leading), (math.prod(leading),))
+                result = reshaped(function(batch, *amounts, **options, **fixed), 1, leading)
+                for flags in valid:
+                    result = _sample.poison(result, flags)
+                return result
+
+            def on(sample: Sample) -> Sample:
+                layout = laid_out(sample, fixed.get("size"))
+                staged = sharding.inferred(functools.partial(cpu.apart, call), layout)
+                return staged(sample, amounts, valid, options)
 
             with jax.named_scope(run.__name__):
-                return inferred(call, jax.typeof(images).sharding)(images, arguments, options)
+                if not moves or len(jax.tree.leaves(sample)) == 1:
+                    return on(sample)
+                # The images get the very program that they would alone, and so round alike. The
+                # compiler drops their other copy.
+                return on(sample).replace(images=on(Sample(sample.images)).images)
 
         run.__name__ = function.__name__.strip("_")
-        return jax.jit(run, static_argnames=static)
+        compiled = jax.jit(run, static_argnames=(*static, "axis_name"))
+
+        def transform(sample: Sample, *amounts: Any, **options: Any) -> Any:
+            # What is known has been checked already, and so costs nothing here.
+            valid = [x == x for x in jax.tree.leaves(amounts) if _is_doubtful(x)]
+            if (sampling := options.get("sampling")) and sampling.valid is not None:
+                valid.append(sampling.valid)
+                options["sampling"] = dataclasses.replace(sampling, valid=None)
+            return _sample.as_given(compiled(sample, amounts, valid, **options))
+
+        return transform
 
     return decorate
 
 
-def per_image(*static: str) -> Callable[[Callable[..., Array]], Callable[..., Array]]:
-    """As `batched`, for `f(image, *amounts, **options)`.
+def per_example(*static: str, moves: bool = False) -> Decorator:
+    """As `batched`, for a function of one example, whose amounts are scalars."""
 
-    An amount is one number or one for each image, and arrives as a wide float. A key in its place
-    arrives as the image's `Draws`, and then the amounts are float32, so that the same key gives
-    the same draws for every dtype. The option `axis_name` goes to `positions`.
-    """
+    def decorate(function: Callable[..., Sample]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def mapped(batch: Sample, *amounts: Any, **options: Any) -> Sample:
+            axes = [EACH if isinstance(amount, Draws) else 0 for amount in amounts]
+            return jax.vmap(functools.partial(function, **options), (0, *axes))(batch, *amounts)
 
-    def decorate(function: Callable[..., Array]) -> Callable[..., Array]:
-        def mapped(
-            images: Array, *amounts: Any, axis_name: AxisName = None, **options: Any
-        ) -> Array:
-            leaves, structure = jax.tree.flatten(amounts)
-            random = any(map(_is_key, leaves))
-            dtype = np.float32 if random else dtypes.wide(images.dtype)
-
-            def one(image: Array, position: Array, leaves: list[Array]) -> Array:
-                values = [Draws(x, position) if _is_key(x) else x.astype(dtype) for x in leaves]
-                return function(image, *structure.unflatten(values), **options)
-
-            # Even a shared amount is mapped: shared indices would make XLA transpose the batch.
-            leaves = [x if _is_key(x) else jnp.broadcast_to(x, len(images)) for x in leaves]
-            axes = [None if _is_key(leaf) else 0 for leaf in leaves]
-            return jax.vmap(one, (0, 0, axes))(images, positions(images, axis_name), leaves)
-
-        mapped.__name__ = function.__name__
-        return batched(*static, "axis_name")(mapped)
+        return batched(*static, moves=moves)(mapped)
 
     return decorate
 
 
-def one_by_one(function: Callable[[Any, Callable[..., Array]], Array], batch: Any) -> Array:
-    """Maps `function(example, switch)` over the batch: in a loop if there is one CPU device.
+def on_images(function: Callable[..., Array]) -> Callable[..., Sample]:
+    """A function of images, as one of a `Sample` that leaves the other fields alone."""
 
-    A loop keeps the image in the cache, and its `switch` runs only the chosen branch. An
-    accelerator needs the whole batch at once, and so runs every branch. So do several devices:
-    the batch may be sharded in a way that is not visible here, and a loop would gather it.
-    """
-    together = jax.vmap(lambda example: function(example, _select))
-    if jax.device_count() > 1:
-        return together(batch)
-    looped = functools.partial(lax.map, lambda example: function(example, lax.switch))
-    return lax.platform_dependent(batch, cpu=looped, default=together)
+    @functools.wraps(function)
+    def changed(sample: Sample, *amounts: Any, **options: Any) -> Sample:
+        return sample.replace(images=function(sample.images, *amounts, **options))
+
+    return changed
 
 
-def _select(index: Array, branches: Sequence[Callable[..., Array]], *operands: Any) -> Array:
-    """What `vmap` makes of `lax.switch`, except that this also works under `shard_map`."""
-    result = branches[0](*operands)
-    for number, branch in enumerate(branches[1:], 1):
-        result = jnp.where(index == number, branch(*operands), result)
-    return result
+def laid_out(sample: Sample, size: tuple[int, int] | None = None) -> Sample:
+    """Each field's sharding after a transform. A new size might not divide among the devices."""
+    images, leading = sample.images, sample.images.ndim - 3
+    spec = sharding.spec(images)
+    spec = spec if size in (None, images.shape[-3:-1]) else spec[:leading]
+    result = jax.tree.map(lambda _: sharding.laid_out(images, *spec[:leading]), sample)
+    masks = result.masks and sharding.laid_out(images, *spec[: leading + 2])
+    return result.replace(images=sharding.laid_out(images, *spec), masks=masks)
 
 
-def _batch_axes(axis_name: AxisName) -> Any:
-    if not isinstance(axis_name, PartitionSpec):
-        return axis_name
-    first, *others = tuple(axis_name) or (None,)
-    if any(others):
+def _for_each_image(amounts: Any, sample: Sample, axis_name: AxisName) -> Any:
+    leading = sample.images.shape[:-3] or (1,)
+    random = any(map(_is_key, jax.tree.leaves(amounts)))
+    dtype = np.float32 if random else dtypes.wide(sample.images.dtype)
+
+    def each(values: Array) -> Array:
+        # Even a shared amount is mapped: shared indices would make XLA transpose the batch.
+        return jnp.broadcast_to(jnp.expand_dims(values, range(values.ndim, len(leading))), leading)
+
+    def expand(leaf: Array) -> Any:
+        if not _is_key(leaf):
+            return each(leaf.astype(dtype)).ravel()
+        axes = batch_axes(leaf, sample, axis_name)
+        return Draws(leaf, each(positions(leading[0], axes)).ravel())
+
+    return jax.tree.map(expand, amounts)
+
+
+def batch_axes(key: Array, batch: Any, axis_name: AxisName = None) -> tuple[Hashable, ...]:
+    """The mesh axes that split the batch: those named, then those that its type shows."""
+    if isinstance(axis_name, jax.P) and any(tuple(axis_name)[1:]):
         raise ValueError(
             f"axis_name={axis_name} splits each example, but augmentation needs it whole. Shard "
             "only the batch."
         )
-    return first
+    sharding.axis_size(axis_name)  # It explains a name that is not an axis.
+    return *sharding.names(axis_name), *sharding.unnamed(key, batch, axis_name)
 
 
-def positions(batch: Array, axis_name: AxisName) -> Array:
-    """The position of each example in the whole batch, which its `Draws` depend on."""
-    axes, within = _batch_axes(axis_name), jnp.arange(len(batch), dtype=np.uint32)
-    if axis_size(axes) == 1:
-        return within
-    return within + lax.axis_index(axes).astype(np.uint32) * np.uint32(len(batch))
-
-
-def previous(batch: Array, axis_name: AxisName) -> Array:
-    """For each example, the one before it in the whole batch, which wraps round."""
-    axes = _batch_axes(axis_name)
-    if (shards := axis_size(axes)) == 1:
-        return jnp.roll(batch, 1, 0)
-    handed_on = lax.ppermute(batch[-1:], axes, [(i, (i + 1) % shards) for i in range(shards)])
-    return jnp.concatenate([handed_on, batch[:-1]])
+def positions(count: int, axes: tuple[Hashable, ...]) -> Array:
+    """The positions of this shard's examples in the whole batch, which their `Draws` depend on."""
+    within = jnp.arange(count, dtype=np.uint32)
+    return within + lax.axis_index(axes).astype(np.uint32) * count if axes else within
 
 
 def _is_key(value: Array) -> bool:
     return jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def _is_doubtful(value: Any) -> bool:
+    return checks.is_traced(value) and not _is_key(value)

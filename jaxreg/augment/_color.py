@@ -1,224 +1,170 @@
-"""Brightness, contrast, saturation, hue and sharpness, and their random jitter.
+"""Brightness, contrast, saturation, hue, gamma and sharpness.
 
 The `*_one` functions act on one image and check nothing.
 """
 
+from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
-from jaxreg._core import checks, cpu, dtypes
-from jaxreg._core.sharding import AxisName
-from jaxreg.augment import _batch, _draws, _inputs, _pixels
+from jaxreg._core import dtypes
+from jaxreg.augment import _inputs, _photos, _pixels, _sample, _tones
 from jaxreg.augment._inputs import Amount
-
-# ITU-R 601 luma in 16-bit fixed point: the weights sum to exactly 1, even in float32.
-_LUMA = (19595 / 65536, 38470 / 65536, 7471 / 65536)
-
-
-@jax.custom_jvp
-def _each_channel(plane: Array) -> Array:
-    return jnp.broadcast_to(plane, (*plane.shape[:-1], 3))
+from jaxreg.augment._photos import ValueRange
+from jaxreg.augment._sample import Images, Transformed
 
 
-# The gradient of a broadcast would be a sum along an axis of 3, which vectorizes badly.
-_each_channel.defjvps(lambda tangent, *_: jnp.concatenate([tangent] * 3, -1))
+def _alone(step: Any) -> Callable[[Array, Any], Array]:
+    return lambda image, amount: _tones.adjust(image, (step, amount), pillow=True)
 
 
-def _luma(values: Array) -> Array:
-    if values.shape[-1] == 1:
-        return values
-    red, green, blue = jnp.split(values, 3, -1)
-    return _LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue
-
-
-def _blend(image: Array, base: Array, factor: Array) -> Array:
-    """`base` at factor 0 and the image, exactly, at factor 1."""
-    if image.dtype == np.uint8:
-        # Pillow's base is an 8-bit image. A large factor would magnify the difference.
-        base = jnp.floor(base + 0.5)
-    values = dtypes.widen(image)
-    return _pixels.saturate(values + (factor - 1) * (values - base), image)
-
-
-def brightness_one(image: Array, factor: Array) -> Array:
-    return _pixels.saturate(dtypes.widen(image) * factor, image)
-
-
-def contrast_one(image: Array, factor: Array) -> Array:
-    # Whole rows are summed first, which vectorizes.
-    rows = _pixels.rows(image)
-    sums = rows.sum(0, np.int32 if image.dtype == np.uint8 else dtypes.wide(image.dtype))
-    mean = _luma(dtypes.widen(sums).reshape(image.shape[1:])).mean() / len(image)
-    return _blend(image, mean, factor)
-
-
-def saturation_one(image: Array, factor: Array) -> Array:
-    if image.shape[2] == 1:
-        return image
-    return _blend(image, _each_channel(_luma(dtypes.widen(image))), factor)
+brightness_one, contrast_one, saturation_one, _hue_one = map(
+    _alone, (_tones.brightness, _tones.contrast, _tones.saturation, _tones.hue)
+)
 
 
 def sharpness_one(image: Array, factor: Array) -> Array:
     height, width, channels = image.shape
     rows = _pixels.rows(image)
     padded = jnp.pad(rows, ((1, 1), (channels, channels)))
-    around = sum(
+    around = _pixels.total(
         dtypes.widen(padded[down : down + height, across * channels : (across + width) * channels])
         for down in range(3)
         for across in range(3)
     )
-    blended = _blend(rows, (around + 4 * dtypes.widen(rows)) / 13, factor)
-    row, column = jnp.arange(height)[:, None], jnp.arange(width * channels)[None]
-    inner = (
-        (row > 0) & (row < height - 1) & (column >= channels) & (column < (width - 1) * channels)
+    smooth = ((around + 4 * dtypes.widen(rows)) / 13)[..., None]
+    blended = _alone(lambda tones, by: _tones.blend(tones, smooth, by))(rows[..., None], factor)[
+        ..., 0
+    ]
+    inner = _pixels.box_mask(
+        image.shape, 1, 1, jnp.maximum(height - 2, 0), jnp.maximum(width - 2, 0)
     )
     return jnp.where(inner, blended, rows).reshape(image.shape)
 
 
-def hue_one(image: Array, shift: Array) -> Array:
-    if image.shape[2] == 1:
-        return image
-    values = dtypes.widen(image)
-    red, green, blue = jnp.split(values, 3, -1)
-    high = jnp.maximum(jnp.maximum(red, green), blue)
-    chroma = high - jnp.minimum(jnp.minimum(red, green), blue)
-    # The hue in sixths of a turn, times the chroma. Kept so, it needs no division, even for greys.
-    hue = jnp.where(green == high, blue - red + 2 * chroma, red - green + 4 * chroma)
-    hue = jnp.where(red == high, green - blue, hue)
-    high, chroma, hue = map(_each_channel, (high, chroma, hue))
-    # A channel is the lower, the farther round the circle its primary is, the shorter way.
-    offset = 6 * shift - jnp.asarray([[[0, 2, 4]]], values.dtype)
-    away = jnp.abs(hue + cpu.stored(offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
-    turned = high - _pixels.clip(jnp.minimum(away, 6 * chroma - away) - chroma, 0.0, chroma)
-    return _pixels.narrow(turned, image.dtype)
+def _gamma_one(image: Array, gamma: Array, gain: Array) -> Array:
+    values = dtypes.widen(image) / _pixels.white(image)
+    # The inner `where` keeps the infinite slope at black out of the gradient.
+    powers = jnp.where(values > 0, jnp.exp(gamma * jnp.log(jnp.where(values > 0, values, 1))), 0)
+    return _pixels.saturate(gain * _pixels.white(image) * powers, image)
 
 
 def _grayscale_one(image: Array) -> Array:
-    return saturation_one(image, jnp.zeros((), dtypes.wide(image.dtype)))
+    return saturation_one(image, 0)
 
 
-_brightness, _contrast, _saturation, _sharpness, _hue, _grayscale = map(
-    _batch.per_image(),
-    (brightness_one, contrast_one, saturation_one, sharpness_one, hue_one, _grayscale_one),
-)
+def _adjust(formula: Any, images: Images, factor: Amount, ends: Any, rgb: str = "") -> Transformed:
+    sample = _sample.checked(images)
+    factor = _inputs.amount("factor", factor, sample.images, 0)
+    return _photos.recolor(formula, sample, ends, factor, rgb=rgb)
 
 
-def _with_factor(images: ArrayLike, factor: Amount) -> tuple[Array, Any]:
-    images = _inputs.photos(images)
-    return images, _inputs.amount("factor", factor, images, 0)
-
-
-def adjust_brightness(images: ArrayLike, factor: Amount) -> Array:
+def adjust_brightness(
+    images: Images, factor: Amount, *, value_range: ValueRange = None
+) -> Transformed:
     """`factor * images`, clipped to white.
 
     Args:
-        images: [batch, height, width, 1 or 3], or one image, in uint8 or in floats from 0 to 1.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`. They
+            are uint8, uint16, or floats from 0 to 1.
         factor: One number, or one for each image. 1 changes nothing.
+        value_range: (black, white), for images on another scale. Each is a number or one for each
+            channel: `(0, 255)`, or `(-mean / std, (1 - mean) / std)` for normalized images.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> adjust_brightness(np.uint8([[[10, 100, 200]]]), 1.5).tolist()
     [[[15, 150, 255]]]
     """
-    return _brightness(*_with_factor(images, factor))
+    return _adjust(brightness_one, images, factor, value_range)
 
 
-def adjust_contrast(images: ArrayLike, factor: Amount) -> Array:
-    """`mean + factor * (images - mean)`, clipped, where `mean` is the image's mean luma.
+def adjust_contrast(
+    images: Images, factor: Amount, *, value_range: ValueRange = None
+) -> Transformed:
+    """`mean + factor * (images - mean)`, clipped. See `adjust_brightness` for the arguments.
+
+    `mean` is the image's mean luma, or its mean over all bands if it does not have three.
 
     >>> adjust_contrast(np.uint8([[[100], [140]]]), 2).tolist()
     [[[80], [160]]]
     """
-    return _contrast(*_with_factor(images, factor))
+    return _adjust(contrast_one, images, factor, value_range)
 
 
-def adjust_saturation(images: ArrayLike, factor: Amount) -> Array:
-    """`luma + factor * (images - luma)`, clipped. Images with one channel stay as they are.
+def adjust_saturation(
+    images: Images, factor: Amount, *, value_range: ValueRange = None
+) -> Transformed:
+    """`luma + factor * (images - luma)`, clipped. See `adjust_brightness` for the arguments.
+
+    The images are RGB, or have one channel and stay as they are.
 
     >>> adjust_saturation(np.uint8([[[200, 100, 100]]]), 0.5).tolist()
     [[[165, 115, 115]]]
     """
-    return _saturation(*_with_factor(images, factor))
+    return _adjust(saturation_one, images, factor, value_range, "saturation")
 
 
-def adjust_sharpness(images: ArrayLike, factor: Amount) -> Array:
-    """`blurred + factor * (images - blurred)`, clipped. The outermost pixels stay as they are.
+def adjust_sharpness(
+    images: Images, factor: Amount, *, value_range: ValueRange = None
+) -> Transformed:
+    """`blurred + factor * (images - blurred)`, clipped. See `adjust_brightness` for the arguments.
 
-    The blur is Pillow's: a pixel has weight 5 and each of its eight neighbours has weight 1.
+    The blur is Pillow's: a pixel has weight 5 and each of its eight neighbours has weight 1. The
+    outermost pixels stay as they are.
 
     >>> dot = np.pad(np.uint8([[130]]), 1)[..., None]
     >>> adjust_sharpness(dot, 0)[1, 1].item()
     50
     """
-    return _sharpness(*_with_factor(images, factor))
+    return _adjust(sharpness_one, images, factor, value_range)
 
 
-def adjust_hue(images: ArrayLike, shift: Amount) -> Array:
-    """Turns the HSV hue by `shift`, a share of the full circle from -1 to 1.
+def adjust_hue(images: Images, shift: Amount, *, value_range: ValueRange = None) -> Transformed:
+    """Turns the HSV hue. The other arguments are those of `adjust_saturation`.
 
-    Images with one channel stay as they are.
+    Args:
+        shift: A share of the full circle, from -1 to 1: one number, or one for each image.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> adjust_hue(np.uint8([[[255, 0, 0]]]), 1 / 3).tolist()
     [[[0, 255, 0]]]
     """
-    images = _inputs.photos(images)
-    return _hue(images, _inputs.amount("shift", shift, images, -1, 1))
+    sample = _sample.checked(images)
+    shift = _inputs.amount("shift", shift, sample.images, -1, 1)
+    return _photos.recolor(_hue_one, sample, value_range, shift, rgb="hue")
 
 
-def grayscale(images: ArrayLike) -> Array:
-    """Puts the luma, `0.299 R + 0.587 G + 0.114 B`, in every channel. The shape is unchanged.
+def adjust_gamma(
+    images: Images, gamma: Amount, gain: Amount = 1.0, *, value_range: ValueRange = None
+) -> Transformed:
+    """`gain * images ** gamma`, on a scale from 0 to 1, clipped. See `adjust_brightness`.
+
+    Args:
+        gamma: A positive number, or one for each image. Above 1 it darkens the middle tones.
+        gain: A factor on the result.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
+
+    >>> adjust_gamma(np.uint8([[[0, 128, 255]]]), 2).tolist()
+    [[[0, 64, 255]]]
+    """
+    sample = _sample.checked(images)
+    gamma = _inputs.amount("gamma", gamma, sample.images, 0, above=True)
+    gain = _inputs.amount("gain", gain, sample.images, 0)
+    return _photos.recolor(_gamma_one, sample, value_range, gamma, gain)
+
+
+def grayscale(images: Images, *, value_range: ValueRange = None) -> Transformed:
+    """Puts the luma, `0.299 R + 0.587 G + 0.114 B`, in every channel. See `adjust_saturation`.
 
     >>> grayscale(np.uint8([[[255, 0, 0]]])).tolist()
     [[[76, 76, 76]]]
     """
-    return _grayscale(_inputs.photos(images))
-
-
-@_batch.per_image()
-def _color_jitter(image: Array, draws: _draws.Draws, strengths: list[Array | None]) -> Array:
-    uniform = cpu.stored(draws.uniform(4))
-    # Staying in floats between the steps rounds once, not four times.
-    values = dtypes.widen(image) / _pixels.white(image)
-    for index, adjust in enumerate((brightness_one, contrast_one, saturation_one, hue_one)):
-        if (strength := strengths[index]) is not None:
-            ends = (
-                (-strength, strength)
-                if adjust is hue_one
-                else (jnp.maximum(1 - strength, 0), 1 + strength)
-            )
-            values = adjust(values, _draws.between(uniform[index], *ends).astype(values.dtype))
-    return _pixels.narrow(values * _pixels.white(image), image.dtype)
-
-
-def color_jitter(
-    key: Array,
-    images: ArrayLike,
-    brightness: ArrayLike | None = None,
-    contrast: ArrayLike | None = None,
-    saturation: ArrayLike | None = None,
-    hue: ArrayLike | None = None,
-    *,
-    axis_name: AxisName = None,
-) -> Array:
-    """Adjusts brightness, contrast, saturation and hue, in that order, by each image's own draws.
-
-    A strength `s` draws a factor uniformly from `max(0, 1 - s)` to `1 + s`. `hue`, at most 0.5,
-    draws a shift within `±hue`. Only the changes that you name are made. If you name none,
-    brightness, contrast and saturation are 0.4, as in the usual ImageNet recipe.
-
-    >>> import jax
-    >>> grey = np.uint8([[[90, 90, 90]]])
-    >>> color_jitter(jax.random.key(0), grey, saturation=0.5, hue=0.1).tolist()
-    [[[90, 90, 90]]]
-    """
-    key, images = checks.key(key), _inputs.photos(images)
-    if all(strength is None for strength in (brightness, contrast, saturation, hue)):
-        brightness = contrast = saturation = 0.4
-    named = {"brightness": brightness, "contrast": contrast, "saturation": saturation, "hue": hue}
-    for name, strength in named.items():
-        if strength is not None:
-            checks.number(name, strength, 0, 0.5 if name == "hue" else np.inf)
-    return _color_jitter(images, key, list(named.values()), axis_name=axis_name)
+    return _photos.recolor(_grayscale_one, _sample.checked(images), value_range, rgb="grayscale")

@@ -8,7 +8,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits
+from jaxreg._core import bits, cpu_augment
+
+# How often a random box is drawn before giving up.
+TRIES = 10
 
 
 class Draws(NamedTuple):
@@ -17,17 +20,21 @@ class Draws(NamedTuple):
     key: Array
     position: Array
 
-    def _words(self, count: int, stride: int, stream: int) -> Array:
-        index = self.position * np.uint32(stride) + jnp.arange(count, dtype=np.uint32)
-        return bits.words_at(self.key, index, stream)
-
+    @cpu_augment.staged
     def uniform(self, count: int) -> Array:
         """Independent float32 values strictly between 0 and 1."""
-        return ((self._words(count, count, 0) >> 9).astype(np.float32) + 0.5) * 2.0**-23
+        index = self.position * np.uint32(count) + jnp.arange(count, dtype=np.uint32)
+        return ((bits.words_at(self.key, index) >> 9).astype(np.float32) + 0.5) * 2.0**-23
 
-    def noise(self, count: int, limit: int) -> Array:
-        """The first `count` of the image's `limit` uint32 words, independent of `uniform`."""
-        return self._words(count, limit, 1)
+    def noise(self, index: Array, count: int) -> Array:
+        """Some of the image's `count` uint32 words, which are independent of `uniform`."""
+        return bits.words_at(
+            self.key, self.position * np.uint32(count) + index.astype(np.uint32), 1
+        )
+
+
+# The `in_axes` that map over the images of a batch.
+EACH = Draws(None, 0)  # pyright: ignore[reportArgumentType]
 
 
 def between(uniform: Array, low: ArrayLike, high: ArrayLike) -> Array:

@@ -8,135 +8,151 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, cpu
+from jaxreg._core import bits, checks, cpu_augment
 from jaxreg._core.sharding import AxisName
-from jaxreg.augment import _batch, _draws, _inputs, _pixels
-from jaxreg.augment._draws import Draws
-from jaxreg.augment._inputs import Amount, Fill, FillLike, Interval
+from jaxreg.augment import _batch, _draws, _inputs, _pixels, _sample, _sampling
+from jaxreg.augment._draws import TRIES, Draws
+from jaxreg.augment._inputs import Amount, Interval
+from jaxreg.augment._sample import Images, Transformed
+from jaxreg.augment._sampling import Fill, Sampling
 
-_TRIES = 10
+
+def _noise(image: Array, draws: Draws, box: tuple[Array, ...], max_share: float) -> Array:
+    """Rows that are independent noise within the box, which is at most this share of the image."""
+    (rows, columns, channels), (top, left, _, width) = image.shape, map(_pixels.whole, box)
+
+    def at(draws: Draws, index: Array) -> Array:
+        words = draws.noise(index, (rows + 2) * columns * channels)
+        if jnp.issubdtype(image.dtype, jnp.floating):
+            return bits.normal(words).astype(image.dtype)
+        return (words >> (32 - 8 * image.dtype.itemsize)).astype(image.dtype)
+
+    def copied(draws: Draws, starts: Array) -> Array:
+        # Only as much is drawn as the largest box holds, with its sides rounded up. Margins of one
+        # row let each row be a plain copy from it, wherever the box lies.
+        pixels = min(math.ceil(max_share * rows * columns) + rows + columns, rows * columns)
+        table = cpu_augment.staged(at)(draws, jnp.arange((pixels + 2 * columns) * channels))
+        return _pixels.runs(table, starts, columns * channels)
+
+    def in_place(draws: Draws, starts: Array) -> Array:
+        return at(draws, starts[:, None] + jnp.arange(columns * channels, dtype=np.int32)[None])
+
+    starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
+    return cpu_augment.instead(copied, in_place, draws, starts)
 
 
-def _paint_box(image: Array, box: tuple[Array, ...], paint: Array) -> Array:
+def _erase(image: Array, draws: Draws, box: Any, sampling: Sampling, max_share: float) -> Array:
+    """Paints over the box (top, left, height, width)."""
+    if sampling.border == "noise":
+        paint = _noise(image, draws, box, max_share)
+    else:
+        paint = _pixels.along_row(sampling.fill, image.shape[1])
     inside = _pixels.box_mask(image.shape, *box)
     return jnp.where(inside, paint, _pixels.rows(image)).reshape(image.shape)
 
 
-def _erase(
-    image: Array, draws: Draws, box: tuple[Array, ...], fill: Fill, max_share: float
-) -> Array:
-    """Paints over (top, left, height, width), which is at most `max_share` of the image."""
-    (rows, columns, channels), box = image.shape, cpu.stored(box)
-    if fill.mode != "noise":
-        return _paint_box(image, box, _pixels.along_row(fill.value, columns))
-    # Only as much noise is drawn as the largest box holds, with its sides rounded up. Margins of
-    # one row let each row be a plain copy from it, wherever the box lies.
-    pixels = min(math.ceil(max_share * rows * columns) + rows + columns, rows * columns)
-    words = draws.noise((pixels + 2 * columns) * channels, (rows + 2) * columns * channels)
-    noise = (words >> 24 if image.dtype == np.uint8 else bits.normal(words)).astype(image.dtype)
-    top, left, _, width = map(_pixels.whole, box)
-    starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
-    return cpu.apart(
-        lambda: _paint_box(image, box, _pixels.runs(noise, starts, columns * channels))
-    )
+def _paint(images: Array, fill: Fill) -> Sampling:
+    return _sampling.checked(images, fill, borders=["noise"] if _pixels.has_levels(images) else [])
 
 
-def _fill(fill: FillLike, images: Array) -> Fill:
-    return _inputs.fill(fill, images, ("noise",) if _inputs.has_levels(images) else ())
-
-
-@_batch.per_image()
-def _cutout(image: Array, draws: Draws, size: tuple[Array, Array], *, fill: Fill) -> Array:
+@_batch.per_example()
+@_batch.on_images
+def _cutout(image: Array, draws: Draws, size: Any, *, sampling: Sampling) -> Array:
     box = _draws.clipped_box(draws.uniform(2), image.shape[:2], [jnp.round(side) for side in size])
-    return _erase(image, draws, box, fill, 1.0)
+    return _erase(image, draws, box, sampling, 1.0)
 
 
 def cutout(
-    key: Array, images: ArrayLike, size: Amount, *, fill: FillLike = 0, axis_name: AxisName = None
-) -> Array:
+    key: Array, images: Images, size: Amount, *, fill: Fill = 0, axis_name: AxisName = None
+) -> Transformed:
     """Paints over a box of each image. Its centre is a uniform pixel, so an edge may clip it.
 
-    From DeVries and Taylor, "Improved Regularization of Convolutional Neural Networks with
-    Cutout" (2017).
+    From DeVries and Taylor, [Improved Regularization of Convolutional Neural Networks with
+    Cutout](https://arxiv.org/abs/1708.04552) (2017).
 
     Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         size: The box's side in pixels, or its (height, width). It may be traced.
         fill: A value in the images' units, one for each channel, or "noise", which is standard
-            normal for floats and uniform from 0 to 255 for uint8.
+            normal for floats and uniform for uint8 and uint16.
+        axis_name: As in `random_flip`.
+
+    Returns:
+        The images or `Sample`. Masks, boxes and keypoints still label what is hidden.
 
     >>> import jax
     >>> (cutout(jax.random.key(0), np.ones((4, 8, 8, 1)), size=1) == 0).sum().item()
     4
     """
-    key, images = checks.key(key), _inputs.images(images)
-    sides = _inputs.pair("size", size, "(height, width)")
-    for side in sides:
-        checks.number("size", side, 0, 2**20)
-        if not checks.is_traced(side) and 0 < float(side) < 1:
-            raise ValueError(
-                f"size must be in pixels, got {checks.show(size)}. Multiply a share by the side."
-            )
-    return _cutout(images, key, sides, fill=_fill(fill, images), axis_name=axis_name)
+    key, sample = checks.key(key), _sample.checked(images)
+    sides = [
+        checks.number("size", n, 0, 2**20) for n in _inputs.pair("size", size, "(height, width)")
+    ]
+    message = f"size must be in pixels, got {checks.show(size)}. Multiply a share by the side."
+    sides = [_inputs.require(side, (side == 0) | (side >= 1), message) for side in sides]
+    return _cutout(sample, key, sides, sampling=_paint(sample.images, fill), axis_name=axis_name)
 
 
-@_batch.per_image("max_share")
-def _random_erasing(
-    image: Array,
-    draws: Draws,
-    probability: Array,
-    scale: Any,
-    ratio: Any,
-    *,
-    fill: Fill,
-    max_share: float,
-) -> Array:
-    rows, columns = image.shape[:2]
-    uniform = draws.uniform(2 * _TRIES + 3)
+@cpu_augment.staged
+def _random_box(uniform: Array, sides: Any, probability: Array, scale: Any, ratio: Any) -> Any:
+    rows, columns = sides
     heights, widths = _draws.box_sides(uniform[3:].reshape(2, -1), rows * columns, scale, ratio)
     fits = (heights < rows) & (widths < columns) & (uniform[2] < probability)
     height, width = _draws.first(fits, heights, 0), _draws.first(fits, widths, 0)
     top = _draws.below(uniform[0], rows - height + 1)
-    left = _draws.below(uniform[1], columns - width + 1)
-    return _erase(image, draws, (top, left, height, width), fill, max_share)
+    return top, _draws.below(uniform[1], columns - width + 1), height, width
+
+
+@_batch.per_example("max_share")
+@_batch.on_images
+def _random_erasing(
+    image: Array, draws: Draws, *knobs: Any, sampling: Sampling, max_share: float
+) -> Array:
+    box = _random_box(draws.uniform(2 * TRIES + 3), image.shape[:2], *knobs)
+    return _erase(image, draws, box, sampling, max_share)
 
 
 def random_erasing(
     key: Array,
-    images: ArrayLike,
+    images: Images,
     probability: ArrayLike = 0.5,
     *,
     scale: Interval = (0.02, 1 / 3),
     ratio: Interval = (0.3, 3.3),
-    fill: FillLike = 0,
+    fill: Fill = 0,
     axis_name: AxisName = None,
-) -> Array:
+) -> Transformed:
     """With the given probability, paints over a box of random size that lies within the image.
 
     A box that does not fit is drawn again. After ten tries, the image is left alone. From Zhong
-    et al., "Random Erasing Data Augmentation" (2020).
+    et al., [Random Erasing Data Augmentation](https://arxiv.org/abs/1708.04896) (2020). The other
+    arguments are those of `cutout`.
 
     Args:
+        probability: The chance that an image is erased.
         scale: The range of the box's share of the area, which is uniform.
         ratio: The range of its height over its width, which is log-uniform.
         fill: As in `cutout`. "noise" suits images that are already normalized.
+
+    Returns:
+        The images or `Sample`.
 
     >>> import jax
     >>> quarter = {"scale": (0.25, 0.25), "ratio": (1, 1)}
     >>> random_erasing(jax.random.key(0), np.ones((4, 8, 8, 1)), 1.0, **quarter).mean().item()
     0.75
     """
-    key, images = checks.key(key), _inputs.images(images)
-    checks.probability("probability", probability)
-    scale, ratio = _inputs.interval("scale", scale, 1), _inputs.interval("ratio", ratio)
-    # Rounded up, so that a sweep over the scale seldom compiles again.
-    max_share = 1.0 if checks.is_traced(scale[1]) else math.ceil(float(scale[1]) * 6) / 6
+    key, sample = checks.key(key), _sample.checked(images)
+    scale = _inputs.interval("scale", scale, 0, 1)
     return _random_erasing(
-        images,
+        sample,
         key,
-        probability,
+        checks.probability("probability", probability),
         scale,
-        ratio,
-        fill=_fill(fill, images),
-        max_share=max_share,
+        _inputs.interval("ratio", ratio),
+        sampling=_paint(sample.images, fill),
+        # Rounded up, so that a sweep over the scale seldom compiles again.
+        max_share=1.0 if checks.is_traced(scale[1]) else math.ceil(scale[1] * 6) / 6,
         axis_name=axis_name,
     )

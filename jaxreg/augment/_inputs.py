@@ -1,9 +1,8 @@
 """Checks on images and on the arguments that several transforms share."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,44 +12,55 @@ from jax.typing import ArrayLike
 
 from jaxreg._core import checks
 
-Interpolation: TypeAlias = Literal["nearest", "bilinear"]
 Size: TypeAlias = int | Sequence[int]
 Amount: TypeAlias = ArrayLike | Sequence[ArrayLike]
 Interval: TypeAlias = Sequence[ArrayLike]
-FillLike: TypeAlias = Amount | str
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Fill:
-    """What stands in for missing pixels: a `value`, or one for each channel, or a named rule."""
+def require(value: Any, holds: Any, message: str) -> Any:
+    """`value`, if the condition holds throughout. If that is traced, NaN where it does not."""
+    if checks.is_traced(holds):
+        return checks.poison(value, holds)
+    if not (holds.all() if isinstance(holds, Array) else np.all(holds)):
+        raise ValueError(message)
+    return value
 
-    value: Any
-    mode: str = dataclasses.field(default="constant", metadata={"static": True})
+
+def within_limits(name: str, height: int, width: int, channels: int) -> None:
+    """Coordinates are float32, and an index into an image is int32."""
+    if max(height, width) > 2**21 or height * width * channels > 2**30:
+        raise ValueError(
+            f"{name} must give images with sides of at most 2**21 and at most 2**30 values each, "
+            f"got {(height, width, channels)}. Cut them into tiles."
+        )
 
 
 def images(value: ArrayLike) -> Array:
-    """One image or a batch, channels last, of any real dtype."""
+    """One image, a batch or a batch of clips, channels last, of any real dtype."""
     result = checks.array("images", value)
     shape = result.shape
     if jnp.issubdtype(result.dtype, jnp.complexfloating):
         raise TypeError(f"images must be real, got {checks.show(result)}.")
-    layout = f"images must be [batch, height, width, channels] or one image, got shape {shape}."
+    layout = (
+        "images must be [batch, height, width, channels], one image, or clips of [batch, time, "
+        f"height, width, channels], got shape {shape}."
+    )
     if result.ndim < 3:
         raise ValueError(f"{layout} Give a grey image a channel axis with images[..., None].")
-    if result.ndim > 4:
-        raise ValueError(f"{layout} Merge the leading axes, or map over them with jax.vmap.")
-    height, width, channels = shape[-3:]
+    if result.ndim > 5:
+        raise ValueError(f"{layout} Merge the axes that share their draws into that of time.")
+    # A symbolic side, under jax.export, is taken to be an ordinary one.
+    height, width, channels = (2 if jax.export.is_symbolic_dim(n) else n for n in shape[-3:])
     if 0 in (height, width, channels):
         raise ValueError(f"{layout} An image needs at least one pixel and one channel.")
-    if max(height, width) > 2**21 or height * width * channels > 2**30:
-        raise ValueError(
-            f"images must have sides of at most 2**21 and at most 2**30 values each, got shape "
-            f"{shape}. Cut them into tiles."
-        )
+    within_limits("images", height, width, channels)
     if channels > 4 and height in (1, 3) and height != width:
         raise ValueError(
             f"{layout} That looks channels-first: convert it with jnp.moveaxis(images, -3, -1)."
+        )
+    if result.ndim == 5 and shape[1] == 3 and channels > 16 and height != width:
+        raise ValueError(
+            f"{layout} That looks channels-first: convert it with jnp.moveaxis(images, 1, -1)."
         )
     if result.ndim == 3 and channels > 4 and (channels == width or channels > 16):
         raise ValueError(
@@ -60,136 +70,100 @@ def images(value: ArrayLike) -> Array:
     return result
 
 
-def has_levels(images: Array) -> bool:
-    """Whether the dtype is one that holds intensities, not labels."""
-    return images.dtype == np.uint8 or jnp.issubdtype(images.dtype, jnp.floating)
-
-
-@jax.jit
-def _extremes(images: Array) -> Array:
-    return jnp.stack([images.min(), images.max()])
-
-
-def photos(value: ArrayLike) -> Array:
-    """Images for a colour operation: grey or RGB, in uint8 or in floats from 0 to 1."""
-    result = images(value)
-    if not has_levels(result):
-        raise TypeError(
-            f"images must be uint8 (0 to 255) or floats (0 to 1), got {checks.show(result)}. "
-            "Convert them with images.astype(jnp.uint8)."
-        )
-    if result.shape[-1] not in (1, 3):
-        raise ValueError(
-            f"images must have 1 or 3 channels, on the last axis, got shape {result.shape}. Drop "
-            "an alpha channel with images[..., :3], or add a missing axis with images[..., None]."
-        )
-    if result.dtype != np.uint8 and result.size and not checks.is_traced(result):
-        extremes = _extremes(result)
-        if not checks.is_traced(extremes):
-            low, high = np.asarray(extremes).astype(np.float64)
-            # The margin admits the overshoot of a resampling filter or of added noise.
-            if low < -0.5 or high > 1.5:
-                raise ValueError(
-                    f"images must be from 0 to 1 if they are floats, got values from {low:.3g} to "
-                    f"{high:.3g}. Divide by 255, and normalize only after colour operations."
-                )
-    return result
-
-
-def interpolation(value: str, images: Array) -> str:
-    """A way to sample between pixels that suits the dtype."""
-    checks.choice("interpolation", value, ("nearest", "bilinear"))
-    if value != "nearest" and not has_levels(images):
-        raise TypeError(
-            f"images of dtype {images.dtype} look like labels, which must not be blended. Pass "
-            "interpolation='nearest' for a mask, or convert a picture to uint8 or float32."
-        )
-    return value
-
-
-def _numbers(name: str, value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return value
-    traced = any(map(checks.is_traced, jax.tree.leaves(value)))
-    return checks.array(name, value) if traced else checks.on_host(name, value)
+def numbers(name: str, value: Any, *bounds: float, above: bool = False) -> Any:
+    """Wide floats within the bounds. They stay in NumPy if known, so that checks can read them."""
+    if isinstance(value, list | tuple):
+        traced = any(map(checks.is_traced, jax.tree.leaves(value)))
+        value = checks.array(name, value) if traced else checks.on_host(name, value)
+    value = checks.number(name, value, *bounds, above=above, scalar=False)
+    on_host = not checks.is_traced(value) and getattr(value, "is_fully_addressable", True)
+    return np.asarray(value).astype(np.float64) if on_host else jnp.asarray(value, float)
 
 
 def amount(
     name: str,
     value: Amount,
     images: Array,
-    low: float = -math.inf,
-    high: float = math.inf,
-    *,
+    *bounds: float,
     above: bool = False,
     shape: tuple[int, ...] = (),
 ) -> Any:
-    """A magnitude of the given shape, shared by the batch, or one for each image."""
-    result = _numbers(name, value)
-    checks.number(name, result, low, high, above=above, scalar=False)
-    if np.shape(result) not in (shape, images.shape[:-3] + shape):
+    """A magnitude of the given shape, shared by the batch, or one for each image or clip."""
+    result = numbers(name, value, *bounds, above=above)
+    if result.shape not in (shape, images.shape[:-3][:1] + shape):
         one = f"an array of shape {shape}" if shape else "a number"
         raise ValueError(
-            f"{name} must be {one}, or one for each image, got shape {np.shape(result)} for images "
+            f"{name} must be {one}, or one for each image, got shape {result.shape} for images "
             f"of shape {images.shape}."
         )
     return result
 
 
-def _two(name: str, value: Any, expected: str) -> tuple[Any, Any]:
-    if not (len(value) == 2 if isinstance(value, list | tuple) else np.shape(value) == (2,)):
+def whole(name: str, value: Any) -> Any:
+    """A count that may be traced, and so may be held as a float."""
+    return require(
+        value, value % 1 == 0, f"{name} must be a whole number, got {checks.show(value)}."
+    )
+
+
+def per_channel(name: str, value: Amount, images: Array) -> Any:
+    """One number, or one for each channel."""
+    result = numbers(name, value)
+    if result.shape not in ((), images.shape[-1:]):
+        raise ValueError(
+            f"{name} must be a number, or one for each of the {images.shape[-1]} channels, got "
+            f"shape {result.shape}."
+        )
+    return result
+
+
+def is_sequence(value: Any) -> bool:
+    """Whether several values are given where one would do."""
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
+
+
+def two(name: str, value: Any, expected: str) -> tuple[Any, Any]:
+    """Exactly two values."""
+    if not (is_sequence(value) and len(value) == 2):
         raise ValueError(f"{name} must be {expected}, got {checks.show(value)}.")
     return value[0], value[1]
 
 
 def pair(name: str, value: Any, expected: str) -> tuple[Any, Any]:
     """Two values, from two or from one that stands for both."""
-    if isinstance(value, list | tuple) or np.ndim(value):
-        return _two(name, value, f"one number or {expected}")
-    return value, value
+    return two(name, value, f"one number or {expected}") if is_sequence(value) else (value, value)
 
 
-def size(name: str, value: Size, low: int = 1) -> tuple[int, int]:
+def sides(name: str, value: Size, low: int = 1) -> tuple[int, int]:
     """A height and a width that shape the program."""
     height, width = pair(name, value, "(height, width)")
     return checks.integer(name, height, low), checks.integer(name, width, low)
 
 
-def interval(name: str, value: Interval, high: float = math.inf) -> tuple[Any, Any]:
-    """The positive ends of a range to draw from."""
-    ends = _two(name, value, "a pair (low, high)")
-    for end in ends:
-        checks.number(name, end, 0, high, above=True)
-    if not any(map(checks.is_traced, ends)) and float(ends[0]) > float(ends[1]):
-        raise ValueError(f"{name} must be (low, high), in that order, got {checks.show(value)}.")
-    return ends
+def size(value: Size | None, images: Array) -> tuple[int, int]:
+    """The output's height and width, which by default are the input's."""
+    if value is None:
+        return images.shape[-3], images.shape[-2]
+    result = sides("size", value)
+    within_limits("size", *result, images.shape[-1])
+    return result
 
 
-def fill(value: FillLike, images: Array, rules: Sequence[str] = ("edge", "reflect")) -> Fill:
-    """A value that the images' dtype holds, one for each channel, or one of the named `rules`."""
-    if isinstance(value, str):
-        if value not in rules:
-            options = "".join(f", or {rule!r}" for rule in rules)
-            raise ValueError(
-                f"fill must be a number, or one for each channel{options}, got {value!r}."
-            )
-        return Fill(np.zeros((), images.dtype), value)
-    result = _numbers("fill", value)
-    if np.shape(result) not in ((), images.shape[-1:]):
-        raise ValueError(
-            f"fill must be a number, or one for each of the {images.shape[-1]} channels, got "
-            f"shape {np.shape(result)}."
-        )
-    if checks.is_traced(result):
-        return Fill(result.astype(images.dtype))
-    given = checks.on_host("fill", result)
-    if not np.isfinite(given).all():
-        raise ValueError(f"fill must be finite, got {checks.show(value)}.")
-    with np.errstate(invalid="ignore"):
-        held = given.astype(images.dtype)
-    if not jnp.issubdtype(images.dtype, jnp.floating) and (held != given).any():
-        raise ValueError(
-            f"fill must be a whole number that {images.dtype} holds, got {checks.show(value)}. It "
-            "is in the images' own units: mid-grey is 128 in uint8."
-        )
-    return Fill(held)
+def interval(
+    name: str, value: Interval, low: float = 0, high: float = math.inf, *, above: bool = True
+) -> tuple[Any, Any]:
+    """The ends of a range to draw from, which by default are positive."""
+    ends = [
+        numbers(name, checks.number(name, end, low, high, above=above))
+        for end in two(name, value, "a pair (low, high)")
+    ]
+    message = f"{name} must be (low, high), in that order, got {checks.show(value)}."
+    return require(ends[0], ends[0] <= ends[1], message), ends[1]
+
+
+def either_way(name: str, value: Amount, limit: float = math.inf) -> tuple[Any, Any]:
+    """A range within `±limit`, from (low, high) or from one number that stands for `±value`."""
+    if is_sequence(value):
+        return interval(name, value, -limit, limit, above=False)  # pyright: ignore
+    reach = numbers(name, checks.number(name, value, 0, limit))
+    return -reach, reach

@@ -3,18 +3,23 @@
 The `*_one` functions act on one image and check nothing.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
-from jaxreg._core import checks, cpu, dtypes
-from jaxreg.augment import _batch, _inputs, _pixels
+from jaxreg._core import checks, cpu_augment, dtypes
+from jaxreg.augment import _batch, _inputs, _photos, _pixels, _sample
 from jaxreg.augment._inputs import Amount
+from jaxreg.augment._photos import ValueRange
+from jaxreg.augment._sample import Images, Sample, Transformed
 
 
 def invert_one(image: Array) -> Array:
-    return jnp.asarray(_pixels.white(image), image.dtype) - image
+    if jnp.issubdtype(image.dtype, jnp.integer):
+        return ~image
+    return (1 - dtypes.widen(image)).astype(image.dtype)
 
 
 def solarize_one(image: Array, threshold: Array) -> Array:
@@ -27,99 +32,119 @@ def posterize_one(image: Array, bits: Array) -> Array:
 
 
 def autocontrast_one(image: Array) -> Array:
-    rows, (_, width, channels) = _pixels.rows(image), image.shape
-    # Whole rows are reduced first, which vectorizes.
-    low = dtypes.widen(rows.min(0).reshape(width, channels).min(0))
-    span = dtypes.widen(rows.max(0).reshape(width, channels).max(0)) - low
+    low, high = (dtypes.widen(_pixels.per_channel(end, image)) for end in (jnp.min, jnp.max))
+    span = high - low
     low, span = jnp.where(span > 0, low, 0), jnp.where(span > 0, span, _pixels.white(image))
     gain = _pixels.white(image) / span
     return _pixels.saturate((dtypes.widen(image) - low[None, None]) * gain[None, None], image)
 
 
-def equalize_one(image: Array) -> Array:
-    channels = image.shape[2]
-    bins = (
-        _pixels.to_levels(image).astype(np.int32)
-        + 256 * np.arange(channels, dtype=np.int32)[None, None]
-    )
-    counts = jnp.zeros(256 * channels, np.int32).at[bins.ravel()]
+@cpu_augment.staged
+def _equalizing_table(bins: Array, image: Array) -> tuple[Array, Array]:
+    """The new value of each level of each channel, and whether each channel is changed at all."""
+    counts = jnp.zeros(256 * image.shape[2], np.int32).at[bins.ravel()]
     counts = counts.add(1, mode="promise_in_bounds", wrap_negative_indices=False).reshape(-1, 256)
     darker = jnp.cumsum(counts, 1, np.int32) - counts
     # Pillow's rule: the pixels below the brightest level in use are spread over 255 steps.
     step = lax.div(jnp.where(counts > 0, darker, 0).max(1, keepdims=True), np.int32(255))
     spread = jnp.minimum(lax.div(darker + (step >> 1), jnp.maximum(step, 1)), 255)
-    table = cpu.stored(_pixels.from_levels(spread, image).ravel())
-    return jnp.where(step.reshape(1, 1, -1) > 0, _pixels.take(table, bins), image)
+    return _pixels.from_levels(spread, image).ravel(), step.reshape(1, 1, -1) > 0
 
 
-_invert, _solarize, _posterize, _autocontrast = map(
-    _batch.per_image(), (invert_one, solarize_one, posterize_one, autocontrast_one)
-)
+def equalize_one(image: Array) -> Array:
+    offsets = 256 * jnp.arange(image.shape[2], dtype=np.int32)[None, None]
+    bins = _pixels.to_levels(image).astype(np.int32) + offsets
+    table, changes = _equalizing_table(bins, image)
+    return jnp.where(changes, _pixels.take(table, bins), image)
 
 
-@_batch.batched()
-def _equalize(images: Array) -> Array:
-    return _batch.one_by_one(lambda image, _: equalize_one(image), images)
-
-
-def invert(images: ArrayLike) -> Array:
-    """The negative: `255 - images` in uint8, and `1 - images` in floats.
+def invert(images: Images, *, value_range: ValueRange = None) -> Transformed:
+    """The negative: `white - images`. See `adjust_brightness` for the arguments.
 
     >>> invert(np.uint8([[[0, 100, 255]]])).tolist()
     [[[255, 155, 0]]]
     """
-    return _invert(_inputs.photos(images))
+    return _photos.recolor(invert_one, _sample.checked(images), value_range)
 
 
-def solarize(images: ArrayLike, threshold: Amount) -> Array:
-    """Inverts the values at or above `threshold`, which is in the images' own units.
+@_batch.per_example()
+def _solarize(example: Sample, threshold: Array, *, value_range: Any) -> Sample:
+    threshold = _photos.to_unit(threshold, value_range)
+    solarized = _batch.on_images(lambda image: solarize_one(image, threshold))
+    return _photos.within(value_range, solarized, example)
+
+
+def solarize(images: Images, threshold: Amount, *, value_range: ValueRange = None) -> Transformed:
+    """Inverts the brightest values. The other arguments are those of `adjust_brightness`.
+
+    Args:
+        threshold: The lowest value to invert, in the images' own units, or one for each image.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> solarize(np.uint8([[[0, 100, 200]]]), 128).tolist()
     [[[0, 100, 55]]]
     """
-    images = _inputs.photos(images)
-    threshold = _inputs.amount("threshold", threshold, images, 0)
-    if not checks.is_traced(threshold):
-        known, is_bytes = np.asarray(threshold).astype(np.float64), images.dtype == np.uint8
-        if ((known > 0) & (known < 1) if is_bytes else known > 2).any():
-            raise ValueError(
-                f"threshold must be in the units of the {images.dtype} images, where mid-grey is "
-                f"{128 if is_bytes else 0.5}, got {checks.show(threshold)}."
-            )
-    return _solarize(images, threshold)
+    sample = _sample.checked(images)
+    ends = _photos.checked(sample.images, value_range)
+    black, white = (
+        (0, _pixels.white(sample.images)) if ends is None else (ends[0].min(), ends[1].max())
+    )
+    given = _inputs.amount("threshold", threshold, sample.images)
+    share = (given - black) / (white - black)
+    given = _inputs.require(
+        given,
+        (share >= 0) & (share <= 2) & ((white < 255) | (given <= 0) | (given >= 1)),
+        f"threshold must be in the units of the {sample.images.dtype} images, got "
+        f"{checks.show(threshold)}. By default, mid-grey is 128 in uint8 and 0.5 in floats.",
+    )
+    return _solarize(sample, given, value_range=ends)
 
 
-def posterize(images: ArrayLike, bits: Amount) -> Array:
-    """Keeps the highest `bits` of each 8-bit level. Floats are first rounded to those levels.
+def posterize(images: Images, bits: Amount, *, value_range: ValueRange = None) -> Transformed:
+    """Keeps the highest bits of each 8-bit level. See `adjust_brightness` for the other arguments.
 
-    `bits` is from 0, which gives black, to 8, which changes nothing.
+    Args:
+        bits: From 0, which gives black, to 8, which changes nothing.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> posterize(np.uint8([[[63, 100, 255]]]), 2).tolist()
     [[[0, 64, 192]]]
     """
-    images = _inputs.photos(images)
-    bits = _inputs.amount("bits", bits, images, 0, 8)
-    if not checks.is_traced(bits) and (np.asarray(bits) % 1).any():
-        raise ValueError(f"bits must be a whole number from 0 to 8, got {checks.show(bits)}.")
-    return _posterize(images, bits)
+    sample = _sample.checked(images)
+    bits = _inputs.whole("bits", _inputs.amount("bits", bits, sample.images, 0, 8))
+    return _photos.recolor(posterize_one, sample, value_range, bits)
 
 
-def autocontrast(images: ArrayLike) -> Array:
+def autocontrast(images: Images, *, value_range: ValueRange = None) -> Transformed:
     """Stretches each channel of each image from black to white. A flat channel stays as it is.
+
+    See `adjust_brightness` for the arguments.
 
     >>> autocontrast(np.uint8([[[50], [60], [100]]])).tolist()
     [[[0], [51], [255]]]
     """
-    return _autocontrast(_inputs.photos(images))
+    return _photos.recolor(autocontrast_one, _sample.checked(images), value_range)
 
 
-def equalize(images: ArrayLike) -> Array:
+@_batch.batched()
+def _equalize(batch: Sample, *, value_range: Any) -> Sample:
+    equalized = _batch.on_images(equalize_one)
+    return cpu_augment.one_by_one(lambda one, _: _photos.within(value_range, equalized, one), batch)
+
+
+def equalize(images: Images, *, value_range: ValueRange = None) -> Transformed:
     """Flattens the 256-bin histogram of each channel of each image, exactly as Pillow does.
 
-    A channel with fewer than 255 pixels below its brightest level stays as it is.
+    A channel with fewer than 255 pixels below its brightest level stays as it is. See
+    `adjust_brightness` for the arguments.
 
     >>> dim = np.repeat(np.uint8([10, 11, 12, 13]), 255).reshape(4, 255, 1)
     >>> equalize(dim)[:, 0, 0].tolist()
     [0, 85, 170, 255]
     """
-    return _equalize(_inputs.photos(images))
+    sample = _sample.checked(images)
+    return _equalize(sample, value_range=_photos.checked(sample.images, value_range))

@@ -1,4 +1,8 @@
-"""Conversions between an image's dtype and the floats that it is computed in."""
+"""Conversions between an image's dtype and the floats that it is computed in, and its layouts."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
 
 import jax
 import jax.numpy as jnp
@@ -6,12 +10,24 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core import dtypes
+from jaxreg._core import cpu_augment, dtypes
+
+_WHITE = {np.dtype(np.uint8): 255.0, np.dtype(np.uint16): 65535.0}
+
+
+def has_levels(image: Array) -> bool:
+    """Whether the dtype is one that holds intensities, not labels."""
+    return image.dtype in _WHITE or jnp.issubdtype(image.dtype, jnp.floating)
 
 
 def white(image: Array) -> float:
     """The brightest value of the image's dtype."""
-    return 255.0 if image.dtype == np.uint8 else 1.0
+    return _WHITE.get(image.dtype, 1.0)
+
+
+def is_unit(values: Array) -> Array:
+    """Whether floats are from 0 to 1, give or take the overshoot of a filter or of added noise."""
+    return jnp.abs(values - 0.5) <= 1
 
 
 def clip(values: Array, low: ArrayLike, high: ArrayLike) -> Array:
@@ -28,9 +44,11 @@ def whole(values: Array) -> Array:
     return lax.bitcast_convert_type(total, np.int32) - offset.view(np.int32)
 
 
-def narrow(values: Array, dtype: DTypeLike) -> Array:
-    """Floats that are within the dtype's range, rounded to it."""
-    return (whole(values) if dtype == np.uint8 else values).astype(dtype)
+def narrow(values: Array, dtype: DTypeLike, overshoots: bool = False) -> Array:
+    """Floats rounded to the dtype. They are within its range, unless a filter `overshoots`."""
+    if (top := _WHITE.get(np.dtype(dtype))) is None:
+        return values.astype(dtype)
+    return whole(clip(values, 0.0, top) if overshoots else values).astype(dtype)
 
 
 def saturate(values: Array, like: Array) -> Array:
@@ -42,14 +60,19 @@ def to_levels(image: Array) -> Array:
     """The nearest of the 256 grey levels, as uint8."""
     if image.dtype == np.uint8:
         return image
-    return narrow(clip(dtypes.widen(image), 0.0, 1.0) * 255, np.uint8)
+    return narrow(dtypes.widen(image) * (255 / white(image)), np.uint8, overshoots=True)
 
 
 def from_levels(levels: Array, like: Array) -> Array:
     """Grey levels from 0 to 255, in the dtype and range of `like`."""
     if like.dtype == np.uint8:
         return levels.astype(np.uint8)
-    return (levels.astype(dtypes.wide(like.dtype)) / 255).astype(like.dtype)
+    return narrow(levels.astype(dtypes.wide(like.dtype)) * white(like) / 255, like.dtype)
+
+
+def total(terms: Iterable[Array]) -> Array:
+    """`sum`, which would start by adding a zero."""
+    return functools.reduce(operator.add, terms)
 
 
 def take(table: Array, index: Array) -> Array:
@@ -66,7 +89,16 @@ def runs(values: Array, starts: Array, length: int) -> Array:
 
 def rows(image: Array) -> Array:
     """The image as [height, width * channels]. Loops over a last axis of 3 vectorize badly."""
-    return image.reshape(len(image), -1)
+    return lax.collapse(image, image.ndim - 2)
+
+
+def per_channel(reduce: Callable[..., Array], image: Array) -> Array:
+    """A reduction, such as `jnp.min`, over the pixels of each channel."""
+
+    def by_rows(image: Array) -> Array:
+        return reduce(reduce(rows(image), 0).reshape(image.shape[1:]), 0)
+
+    return cpu_augment.instead(by_rows, lambda image: reduce(image, (0, 1)), image)
 
 
 def along_row(values: Array, width: int) -> Array:
@@ -74,15 +106,48 @@ def along_row(values: Array, width: int) -> Array:
     return jnp.tile(values, width)[None] if values.ndim else values
 
 
+def covers(count: int, start: ArrayLike, length: ArrayLike) -> Array:
+    """For each index below `count`, whether it is one of the `length` from `start` on."""
+    # Unsigned, what lies before the start wraps round and so fails the same comparison.
+    offset = jnp.arange(count, dtype=np.int32) - jnp.asarray(start).astype(np.int32)
+    return offset.astype(np.uint32) < jnp.asarray(length).astype(np.uint32)
+
+
 def box_mask(
     shape: tuple[int, ...], top: ArrayLike, left: ArrayLike, height: ArrayLike, width: ArrayLike
 ) -> Array:
     """True inside the box, for an image of this shape that is laid out as `rows`."""
-
-    def covers(count: int, start: ArrayLike, length: ArrayLike) -> Array:
-        # Unsigned, what lies before the start wraps round and so fails the same comparison.
-        offset = jnp.arange(count, dtype=np.int32) - jnp.asarray(start).astype(np.int32)
-        return offset.astype(np.uint32) < jnp.asarray(length).astype(np.uint32)
-
     across = covers(shape[1] * shape[2], left * shape[2], width * shape[2])
     return covers(shape[0], top, height)[:, None] & across[None]
+
+
+class ByValue:
+    """Computes an output of this size as one flat array, in which each value has its own index.
+
+    An accelerator then does all of the reads and sums in one kernel. If the channels of a pixel
+    share an index, it writes the indices and the weights to memory first.
+    """
+
+    def __init__(self, image: Array, size: tuple[int, int]) -> None:
+        self.image, self.shape = image, (*size, image.shape[2])
+
+    def spread(self, values: Array) -> Array:
+        """Values that broadcast to [height, width, channels], in this layout."""
+        return jnp.broadcast_to(values, self.shape).ravel()
+
+    def read(self, row: Array, column: Array) -> Array:
+        """The image's values at these pixels."""
+        _, width, channels = self.image.shape
+        channel = self.spread(jnp.arange(channels, dtype=np.int32))
+        return take(self.image.ravel(), (row * width + column) * channels + channel)
+
+
+class ByPixel(ByValue):
+    """The same, with one index for all the channels of a pixel."""
+
+    def spread(self, values: Array) -> Array:
+        return values
+
+    def read(self, row: Array, column: Array) -> Array:
+        pixels = lax.collapse(self.image, 0, 2)
+        return take(pixels, (row * self.image.shape[1] + column)[..., 0])

@@ -1,17 +1,27 @@
 """Resampling of an upright box, one axis at a time, with a filter that widens as it shrinks."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import cpu, dtypes
-from jaxreg.augment import _pixels
+from jaxreg._core import cpu_augment, dtypes
+from jaxreg.augment import _moves, _pixels, _sampling
+from jaxreg.augment._sampling import Sampling
 
-# More neighbours than this are summed in a loop, so that compile time does not grow with them.
-_UNROLLED_TAPS = 24
+# Up to this many neighbours, an accelerator reads them all at once and stores nothing in between.
+_AT_ONCE = 49
+
+
+class _Taps(NamedTuple):
+    """For each output pixel along an axis: its first neighbour, and [taps, count] weights."""
+
+    first: Array
+    weights: Array
 
 
 def _centres(start: Array, length: Array, count: int) -> Array:
@@ -19,55 +29,121 @@ def _centres(start: Array, length: Array, count: int) -> Array:
     return start + (jnp.arange(count, dtype=start.dtype) + 0.5) * (length / count)
 
 
-def _triangle(start: Array, length: Array, side: int, count: int) -> tuple[Array, Array]:
-    """For each of `count` output pixels, its first neighbour and the [taps, count] weights.
-
-    The triangle reaches one input pixel or one output pixel, whichever is larger, each way.
-    """
-    centres, radius = _centres(start, length, count), jnp.maximum(length / count, 1)
-    taps = min(math.ceil(2 * max(side / count, 1)), side)
-    first = _pixels.clip(jnp.floor(centres - radius + 0.5), 0, side - taps)
+@cpu_augment.staged
+def _taps(start: Array, length: Array, side: int, count: int, longest: float, name: str) -> _Taps:
+    """The filter's unit is one input pixel or one output pixel, whichever is larger."""
+    centres = _centres(start, length, count)
+    if name == "nearest":
+        return _Taps(_pixels.whole(jnp.floor(centres)), jnp.ones((1, count), centres.dtype))
+    (reach, weight), unit = _sampling.FILTERS[name], jnp.maximum(length / count, 1)
+    taps = min(math.ceil(2 * reach * max(longest / count, 1)), side)
+    first = _pixels.clip(jnp.floor(centres - reach * unit + 0.5), 0, side - taps)
     pixels = first[None] + jnp.arange(taps, dtype=first.dtype)[:, None]
-    weights = radius - jnp.abs(pixels + 0.5 - centres[None])
+    distance = (pixels + 0.5 - centres[None]) / unit
     # As if the box had been cut out first: pixels beyond it have no say.
-    weights = jnp.where(
-        (pixels + 1 > start) & (pixels < start + length) & (weights > 0), weights, 0
-    )
-    first, weights = cpu.stored((_pixels.whole(first), weights / weights.sum(0, keepdims=True)))
-    # The range is already right. Stating it here spares a check at every read.
-    return jnp.clip(first, 0, side - taps), weights
+    counts = (pixels + 1 > start) & (pixels < start + length) & (jnp.abs(distance) < reach)
+    weights = jnp.where(counts, weight(distance), 0)
+    total = weights.sum(0, keepdims=True)
+    return _Taps(_pixels.whole(first), weights / jnp.where(total == 0, 1, total))
 
 
-def _filter(table: Array, first: Array, weights: Array) -> Array:
-    """The weighted sum of consecutive rows of the table, from each of the rows `first`."""
+def weighted(weights: Array, term: Callable[[Any], Array]) -> Array:
+    """The sum of `weights[tap] * term(tap)`. A long one is a loop, which is quick to compile."""
 
-    def term(tap: int | Array) -> Array:
-        neighbours = dtypes.widen(_pixels.take(table, first + tap))
-        return weights[tap][..., None] * neighbours
+    def product(tap: Any) -> Array:
+        return weights[tap] * dtypes.widen(term(tap))
 
-    if len(weights) <= _UNROLLED_TAPS:
-        return sum(map(term, range(1, len(weights))), start=term(0))
+    if len(weights) <= 32:
+        return _pixels.total(map(product, range(len(weights))))
     taps = jnp.arange(1, len(weights), dtype=np.int32)
-    return lax.scan(lambda total, tap: (total + term(tap), None), term(0), taps, unroll=4)[0]
+    return lax.scan(lambda total, tap: (total + product(tap), None), product(0), taps, unroll=4)[0]
 
 
-def resize(
-    image: Array, box: Sequence[Array] | Array, *, size: tuple[int, int], interpolation: str
-) -> Array:
-    """The box (top, left, height, width) of one image, resampled to `size`."""
-    rows, columns, channels = image.shape
-    # Nearest sampling works in float32 for every dtype, so that a mask stays on its image.
-    dtype = np.float32 if interpolation == "nearest" else dtypes.wide(image.dtype)
-    top, left, height, width = (value.astype(dtype) for value in box)
-    if interpolation == "nearest":
-        y, x = cpu.stored((_centres(top, height, size[0]), _centres(left, width, size[1])))
-        y, x = (
-            jnp.clip(_pixels.whole(jnp.floor(at)), 0, n - 1) for at, n in ((y, rows), (x, columns))
+def _at_once(image: Array, down: _Taps, across: _Taps) -> Array:
+    _, width, channels = image.shape
+    channel = jnp.arange(channels, dtype=np.int32)[None, None]
+
+    def pixel(i: int, j: int) -> Array:
+        row, column = (down.first + i) * (width * channels), (across.first + j) * channels
+        return _pixels.take(image.ravel(), row[:, None, None] + column[None, :, None] + channel)
+
+    return weighted(
+        across.weights[:, None, :, None],
+        lambda j: weighted(down.weights[..., None, None], lambda i: pixel(i, j)),
+    )
+
+
+def _by_matrices(image: Array, down: _Taps, across: _Taps) -> Array:
+    """Its gradient is two more products, where that of a read is a scatter for each tap."""
+
+    def matrix(taps: _Taps, side: int) -> Array:
+        offsets = jnp.arange(side, dtype=np.int32)[None] - taps.first[:, None]
+        return weighted(
+            taps.weights[..., None], lambda tap: (offsets == tap).astype(taps.weights.dtype)
         )
-        return _pixels.take(image.reshape(-1, channels), y[:, None] * columns + x[None])
-    down = _triangle(top, height, rows, size[0])
-    shorter = cpu.apart(_filter, _pixels.rows(image), *down)
-    first, weights = _triangle(left, width, columns, size[1])
-    first = columns * jnp.arange(size[0], dtype=np.int32)[:, None] + first[None]
-    resized = _filter(shorter.reshape(-1, channels), first, weights[:, None])
-    return _pixels.narrow(resized, image.dtype)
+
+    rows, columns = matrix(down, image.shape[0]), matrix(across, image.shape[1])
+    shorter = jnp.einsum("yi,ijc->yjc", rows, dtypes.widen(image), precision="highest")
+    return jnp.einsum("xj,yjc->yxc", columns, shorter, precision="highest")
+
+
+def _in_two_passes(image: Array, down: _Taps, across: _Taps, dtype: Any) -> Array:
+    @cpu_augment.staged
+    def shorten() -> Array:
+        rows = _pixels.rows(image)
+        values = weighted(down.weights[..., None], lambda i: _pixels.take(rows, down.first + i))
+        return _pixels.narrow(values, dtype, overshoots=True)
+
+    count = len(down.first)
+    grid = _pixels.ByPixel(shorten().reshape(count, *image.shape[1:]), (count, len(across.first)))
+    row, column = jnp.arange(count, dtype=np.int32)[:, None, None], across.first[None, :, None]
+    return weighted(across.weights[:, None, :, None], lambda j: grid.read(row, column + j))
+
+
+def _resize(
+    box: Sequence[Array], size: tuple[int, int], reach: float, image: Array, sampling: Sampling
+) -> Array:
+    name, sides = sampling.interpolation, image.shape[:2]
+    # Nearest sampling works in float32 for every dtype, so that all masks move alike.
+    wide = np.float32 if name == "nearest" else dtypes.wide(image.dtype)
+    spans = [(box[axis].astype(wide), box[axis + 2].astype(wide)) for axis in range(2)]
+    down, across = (
+        _within(_taps(*span, side, count, reach * side, name), side)
+        for span, side, count in zip(spans, sides, size, strict=True)
+    )
+    if name == "nearest":
+        result = _pixels.ByPixel(image, size).read(
+            down.first[:, None, None], across.first[None, :, None]
+        )
+    else:
+        if len(down.weights) * len(across.weights) > _AT_ONCE:
+            # As in Pillow, what is stored between the passes has the image's dtype.
+            values = _in_two_passes(image, down, across, image.dtype)
+        else:
+            general = functools.partial(_in_two_passes, dtype=wide)
+            values = cpu_augment.instead(
+                general, _at_once, image, down, across, slopes=_by_matrices
+            )
+        result = _pixels.narrow(values, image.dtype, overshoots=name == "bicubic")
+    if reach <= 1:
+        return result
+    y, x = (_centres(*span, count) for span, count in zip(spans, size, strict=True))
+    inside = ((y >= 0) & (y < sides[0]))[:, None] & ((x >= 0) & (x < sides[1]))[None]
+    return jnp.where(inside[..., None], result, jnp.reshape(sampling.fill, (1, 1, -1)))
+
+
+def _within(taps: _Taps, side: int) -> _Taps:
+    """Keeps the reads inside the image even if the box is NaN."""
+    return taps._replace(first=jnp.clip(taps.first, 0, side - len(taps.weights)))
+
+
+def stretching(
+    box: Sequence[Array], sides: Sequence[int], size: tuple[int, int], reach: float = 1
+) -> _moves.Move:
+    """Resizes the box (top, left, height, width) to `size`.
+
+    It lies within the image, unless its sides may `reach` a greater multiple of the image's.
+    """
+    return _moves.Move(
+        _moves.cropping(box, sides, size), functools.partial(_resize, box, size, reach)
+    )

@@ -18,7 +18,12 @@ from tests.augment.common import (
     with_pillow,
 )
 
-SCIPY_MODES = {0.25: "grid-constant", "edge": "nearest", "reflect": "mirror"}
+SCIPY_MODES = {
+    0.25: "grid-constant",
+    "edge": "nearest",
+    "reflect": "mirror",
+    "symmetric": "reflect",
+}
 
 
 def with_scipy(images, matrix, order=1, fill=0.25, size=None):
@@ -71,6 +76,32 @@ def test_thin_images_and_another_output_size(shape):
     assert_within(result, with_scipy(images, matrix, size=(4, 6)), 1e-5)
 
 
+def keys_cubic(distance):
+    d = np.abs(distance)
+    return np.select(
+        [d < 1, d < 2], [1.5 * d**3 - 2.5 * d**2 + 1, -(d**3) / 2 + 2.5 * d**2 - 4 * d + 2]
+    )
+
+
+@pytest.mark.parametrize("fill", [200, "symmetric"])
+def test_bicubic_warps_follow_keys_and_saturate(fill):
+    image, options = (
+        photos()[3],
+        {"mode": fill} if fill == "symmetric" else {"constant_values": fill},
+    )
+    padded = np.pad(image, ((20, 20), (20, 20), (0, 0)), **options)
+    x, y = np.moveaxis(ramps(1, 20, 27)[0] @ np.linalg.inv([[0.9, 0.3], [-0.2, 1.1]]).T, -1, 0)
+    down, across = (
+        keys_cubic(at[..., None] + (n - 1) / 2 - np.arange(n)) for at, n in ((y, 60), (x, 67))
+    )
+    expected = np.einsum("yxi,yxj,ijc->yxc", down, across, padded, optimize=True)
+    assert expected.max() > 256
+    result = augment.affine(
+        image, [[0.9, 0.3, 0], [-0.2, 1.1, 0]], interpolation="bicubic", fill=fill
+    )
+    assert_within(result, expected.clip(0, 255), 0.51)
+
+
 def test_rotation_of_bytes_matches_pillow():
     nearest = augment.rotate(photos(), 33, interpolation="nearest", fill=(1, 2, 3))
     assert (nearest == with_pillow(lambda x: x.rotate(33, fillcolor=(1, 2, 3)), photos())).all()
@@ -99,9 +130,18 @@ def test_float64_is_sampled_in_float64():
         assert_within(augment.affine(images, matrix, fill=0.25), with_scipy(images, matrix), 1e-12)
 
 
-def test_random_rotate_draws_a_uniform_angle_for_each_image():
-    x, y = np.asarray(augment.random_rotate(KEY, ramps(2000, 7, 9), 40))[:, 3, 5].T
-    assert_uniform(np.degrees(np.arctan2(y, x)), -40, 40)
+@pytest.mark.parametrize(("degrees", "ends"), [(40, (-40, 40)), ((10, 70), (10, 70))])
+def test_random_rotate_draws_a_uniform_angle_for_each_image(degrees, ends):
+    x, y = np.asarray(augment.random_rotate(KEY, ramps(2000, 7, 9), degrees))[:, 3, 5].T
+    assert_uniform(np.degrees(np.arctan2(y, x)), *ends)
+
+
+def test_a_shear_in_degrees_is_uniform_in_its_angle():
+    def read(degrees):
+        return np.asarray(augment.random_affine(KEY, ramps(2000, 11, 13), shear_degrees=degrees))
+
+    assert_uniform(np.degrees(np.arctan(-read((-10, 60))[:, 6, 6, 0])), -10, 60)
+    assert_uniform(np.degrees(np.arctan(-read((0, 0, 5, 50))[:, 5, 7, 1])), 5, 50)
 
 
 def test_random_affine_draws_each_part_uniformly_and_independently():

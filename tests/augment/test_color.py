@@ -95,6 +95,33 @@ def test_neutral_levels_keep_floats_exactly():
     assert not augment.posterize(images, 0).any()
 
 
+def test_gamma():
+    expected = (1.1 * (photos() / 255) ** np.reshape([0.5, 1, 2, 3], (4, 1, 1, 1))).clip(0, 1)
+    assert_within(augment.adjust_gamma(photos(), [0.5, 1, 2, 3], 1.1), 255 * expected, 0.501)
+
+
+def test_many_bands_of_16_bits():
+    images = np.random.default_rng(0).integers(0, 2**16, (2, 9, 11, 13), np.uint16)
+    mean = images.mean((1, 2, 3), keepdims=True)
+    for result, expected in (
+        (augment.adjust_brightness(images, 1.3), 1.3 * images),
+        (augment.adjust_contrast(images, 1.3), mean + 1.3 * (images - mean)),
+        (augment.color_jitter(KEY, images, (0.5, 0.5), (1, 1)), images / 2),
+        (augment.posterize(images, 1), (images >= 127.5 * 257) * 128 * 257),
+    ):
+        assert result.dtype == np.uint16
+        assert_within(result, expected.clip(0, 65535), 0.52)
+    twelve_bits = augment.adjust_brightness(images >> 4, 2, value_range=(0, 4095))
+    assert_within(twelve_bits, (2 * (images >> 4)).clip(0, 4095), 0)
+
+
+def test_jitter_takes_ranges():
+    pixels = np.tile(np.float32([0.4, 0.3, 0.3]), (2000, 1, 1, 1))
+    hsv = rgb_to_hsv(np.asarray(augment.color_jitter(KEY, pixels, (0.2, 0.7), hue=(0.1, 0.3))))
+    assert_uniform(hsv[:, 0, 0, 2] / 0.4, 0.2, 0.7)
+    assert_uniform(hsv[:, 0, 0, 0], 0.1, 0.3)
+
+
 def test_half_precision_sums_do_not_overflow():
     images = jnp.full((300, 300, 1), 0.875, jnp.float16)
     assert (augment.adjust_contrast(images, 0.5) == images).all()

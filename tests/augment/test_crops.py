@@ -14,7 +14,9 @@ from tests.augment.common import (
     assert_same_law,
     assert_share,
     assert_uncorrelated,
+    assert_uniform,
     assert_within,
+    boxes,
     floats,
     photos,
     ramps,
@@ -47,6 +49,7 @@ def test_each_image_is_flipped_independently(direction, axis):
         ((4, 5), (7, 8), (2, 2), 255),
         ((4, 5), (4, 5), (2, 1), "edge"),
         ((4, 5), (5, 5), (2, 2), "reflect"),
+        ((4, 5), (6, 7), (2, 2), "symmetric"),
     ],
 )
 def test_crop_is_a_uniform_window_of_the_padded_image(sides, size, padding, fill):
@@ -79,6 +82,52 @@ def test_resized_crop_matches_pillow(size, top, left, height, width):
 
     result = augment.resized_crop(photos(), size, box=(top, left, height, width))
     assert_within(result, with_pillow(pillow, photos()), 1)
+
+
+@pytest.mark.parametrize("size", [(31, 40), (6, 7)])
+def test_bicubic_resizing_matches_pillow(size):
+    def pillow(image):
+        return image.crop((2, 1, 25, 20)).resize(size[::-1], Image.Resampling.BICUBIC)
+
+    grey, options = floats(photos()[..., :1]), {"box": (1, 2, 19, 23), "interpolation": "bicubic"}
+    expected = with_pillow(pillow, grey)
+    assert_within(augment.resized_crop(grey, size, **options), expected, 1e-5)
+    # A sharp edge must saturate, not wrap round. That may happen between the two passes too.
+    result = augment.resized_crop(photos()[..., :1], size, **options)
+    assert_within(result, 255 * expected.clip(0, 1), 2)
+
+
+def test_quarter_turns():
+    images = np.arange(18).reshape(3, 3, 2) * np.ones((2000, 1, 1, 1), int)
+    np.testing.assert_array_equal(augment.rot90(photos(), -1), np.rot90(photos(), -1, (1, 2)))
+    turned = np.stack([np.rot90(images[0], turns) for turns in range(4)])
+    matches = (np.asarray(augment.random_rot90(KEY, images))[:, None] == turned).all((2, 3, 4))
+    assert matches.any(1).all()
+    assert_equally_likely(matches.argmax(1), range(4))
+    assert_share((augment.random_rot90(KEY, images, 0.4) != images).any((1, 2, 3)), 0.3)
+
+
+def test_scale_jitter_keeps_the_aspect_and_pads_with_the_fill():
+    read = np.asarray(augment.scale_jitter(KEY, ramps(1000, 32, 48), (16, 16), fill=99))
+    top, left, height, width = boxes(read[..., 0] != 99)
+    rows, y, x = np.arange(1000), top + height // 2, left + width // 2
+    step_x = (read[rows, y, x + 1, 0] - read[rows, y, x - 1, 0]) / 2
+    step_y = (read[rows, y + 1, x, 1] - read[rows, y - 1, x, 1]) / 2
+    assert_within(step_x / step_y, 1, 0.1)
+    assert_uniform(3 / step_x, 0.5, 2)
+    assert_within(width, np.minimum(48 / step_x, 16), 1)
+    small = width < 13
+    assert left[small].min() == 0
+    assert (left + width)[small].max() == 16
+
+
+def test_a_resized_crop_with_a_scale_above_one_zooms_out():
+    options = {"scale": (4, 4), "ratio": (1, 1), "fill": 0.5}
+    result = np.asarray(augment.random_resized_crop(KEY, np.ones((500, 16, 16, 1)), **options))
+    top, left, height, width = boxes(result[..., 0] > 0.99)
+    assert_within([height, width], 8, 0)
+    assert (top.min(), top.max(), left.min(), left.max()) == (0, 8, 0, 8)
+    assert (result[result < 0.99] == 0.5).all()
 
 
 def test_shrinking_is_antialiased():

@@ -83,11 +83,55 @@ def test_bytes_in_any_batch_size_become_floats_on_the_same_scale(count):
 
 
 def test_cutmix_keeps_bytes_and_moves_a_mask_alike():
-    images, masks = photos(), photos()[..., :1].astype(np.int32)
+    images, masks = photos(), photos()[..., 0].astype(np.int32)
     mixed, _ = augment.cutmix(KEY, images, np.arange(4), num_classes=4)
     assert mixed.dtype == np.uint8
     assert (mixed != images).any()
-    assert (augment.cutmix(KEY, masks, np.arange(4), num_classes=4)[0] == mixed[..., :1]).all()
+    sample = augment.cutmix(KEY, augment.Sample(images, masks))
+    np.testing.assert_array_equal(sample.images, mixed)
+    np.testing.assert_array_equal(sample.masks, mixed[..., 0])
+
+
+def test_with_one_method_turned_off_the_other_always_applies():
+    for alpha, mix in (((0.0, 1.0), augment.cutmix), ((1.0, 0.0), augment.mixup)):
+        shares = taken_from_partner(augment.mixup_or_cutmix, alpha=alpha)[1]
+        assert_within(shares, taken_from_partner(mix, alpha=1.0)[1], 1e-6)
+
+
+@pytest.mark.parametrize("mix", MIXES)
+def test_padding_reaches_no_other_row_target_or_gradient(mix):
+    """Row 1 is ignored, row 4 is NaN and row 7 is masked."""
+    images = np.random.default_rng(0).random((10, 8, 8, 1), np.float32)
+    labels, mask = np.array([0, -100, 1, 2, 0, 1, 2, 0, 1, 2]), np.arange(10) != 7
+    padded = images.copy()
+    padded[[1, 7]], padded[4] = 1e30, np.nan
+    real, paired = np.isin(np.arange(10), [1, 4, 7], invert=True), [0, 3, 6, 9]
+
+    def loss(x, alpha, labels, mask):
+        mixed, targets = mix(
+            KEY, x, labels, alpha=alpha, num_classes=3, ignore_index=-100, mask=mask
+        )
+        return (mixed[real] ** 2).sum() + (targets**2).sum(), (mixed, targets)
+
+    run = jax.jit(jax.grad(loss, (0, 1), has_aux=True))
+    (by_image, by_alpha), (mixed, targets) = jax.device_get(run(padded, 5.0, labels, mask))
+    _, whole = jax.device_get(run(images, 5.0, labels.clip(0), np.ones(10, bool)))
+    np.testing.assert_array_equal(mixed[paired], whole[0][paired])
+    np.testing.assert_array_equal(targets[paired], whole[1][paired])
+    np.testing.assert_array_equal(mixed[[1, 2, 4, 5, 7, 8]], padded[[1, 2, 4, 5, 7, 8]])
+    np.testing.assert_array_equal(targets[[2, 5, 8]], [[0, 1, 0]] * 3)
+    assert not targets[[1, 7]].any()
+    assert not by_image[~real].any()
+    assert np.isfinite([by_image.sum(), by_alpha]).all()
+
+
+def test_the_nan_at_the_end_of_a_sequence_or_in_a_target_stays_in_its_row():
+    hidden, labels = np.random.default_rng(0).random((4, 6, 2), np.float32), np.eye(4)
+    hidden[0, 3:], labels[2] = np.nan, np.nan
+    mixed, targets = jax.device_get(augment.mixup(KEY, hidden, labels, alpha=5.0))
+    np.testing.assert_array_equal(np.isnan(mixed), np.isnan(hidden))
+    np.testing.assert_array_equal(mixed[3], hidden[3])
+    np.testing.assert_array_equal(targets[2:], labels[2:])
 
 
 def test_mixup_of_hidden_sequences_with_a_soft_label_for_each_token():
@@ -99,7 +143,7 @@ def test_mixup_of_hidden_sequences_with_a_soft_label_for_each_token():
 
 def test_a_traced_label_out_of_range_shows_as_nan():
     mix = jax.jit(lambda y: augment.mixup(KEY, jnp.ones(6), y, num_classes=3)[1])
-    assert np.isnan(mix(np.array([3, 0, 0, -1, 2, 2]))).all(1).tolist() == [1, 1, 0, 1, 1, 0]
+    assert np.isnan(mix(np.array([3, 0, 0, -1, 2, 2]))).all(1).tolist() == [1, 0, 0, 1, 0, 0]
 
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=lambda t: t.name)

@@ -7,7 +7,6 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy import stats
 
 from jaxreg import augment
-from jaxreg.augment import _batch
 from tests.augment.common import (
     HEIGHT,
     KEY,
@@ -135,7 +134,7 @@ def test_trivial_augment_draws_from_the_wide_ranges():
 def test_one_cpu_device_loops_over_the_images_with_the_same_result(monkeypatch):
     images = copies(600)
     together = augment.rand_augment(KEY, images, 1, 9)
-    monkeypatch.setattr(_batch.jax, "device_count", lambda: 1)
+    monkeypatch.setattr(jax, "device_count", lambda: 1)
     # Another batch size is traced afresh.
     looped = jax.jit(lambda x: augment.rand_augment(KEY, x, 1, 9))
     assert_within(looped(images[:99]), together[:99], 1)

@@ -1,6 +1,7 @@
 """Noise, interpolation and extrapolation among the codes of an autoencoder.
 
-From DeVries and Taylor, "Dataset Augmentation in Feature Space" (2017).
+From DeVries and Taylor, [Dataset Augmentation in Feature Space](https://arxiv.org/abs/1702.05538)
+(2017).
 """
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, cpu, dtypes
+from jaxreg._core import bits, checks, dtypes
 from jaxreg._core.sharding import inferred
 from jaxreg.augment import _batch, _pixels
 from jaxreg.augment.learned import _common
@@ -19,7 +20,11 @@ from jaxreg.augment.learned import _common
 def _add_noise(key: Array, features: Array, strength: Array, stddev: Array | None) -> Array:
     wide = dtypes.widen(features)
     if stddev is None:
-        variance = wide.var(0, keepdims=True)
+        # Padding that holds NaN has no say.
+        known = jnp.isfinite(wide)
+        count = jnp.maximum(known.sum(0, wide.dtype, keepdims=True), 1)
+        mean = jnp.where(known, wide, 0).sum(0, keepdims=True) / count
+        variance = (jnp.where(known, wide - mean, 0) ** 2).sum(0, keepdims=True) / count
         # The inner `where` keeps the square root's infinite slope at 0 out of the gradient.
         stddev = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance, 1)), 0)
     noise = bits.normal(bits.words(key, features)).astype(wide.dtype) * stddev.astype(wide.dtype)
@@ -37,16 +42,19 @@ def feature_noise(
         strength: The noise's deviation, as a multiple of the feature's.
         stddev: Each feature's deviation over the training set. By default, that over this batch.
 
+    Returns:
+        The noisy features, in the same shape and dtype.
+
     >>> x = jnp.array([[5.0, 0.0], [5.0, 1.0]])
     >>> (feature_noise(jax.random.key(0), x) == x).tolist()
     [[True, False], [True, False]]
     """
     key, features = checks.key(key), _common.batch("features", features)
-    checks.number("strength", strength, 0)
+    strength = checks.number("strength", strength, 0)
     if stddev is not None:
-        checks.number("stddev", stddev, 0, scalar=False)
+        stddev = checks.number("stddev", stddev, 0, scalar=False)
         stddev = checks.broadcastable("stddev", stddev, features.shape)
-    elif len(features) == 1:
+    elif features.shape[0] == 1:
         raise ValueError(
             f"features of shape {features.shape} are one example, which has no spread to scale "
             "the noise by. Pass stddev=training_features.std(0)."
@@ -57,12 +65,15 @@ def feature_noise(
 @jax.jit
 def _step(key: Array, features: Array, neighbors: Array, amount: Array, sign: int) -> Array:
     def pick(key: Array, neighbors: Array) -> Array:
-        words = bits.words_at(key, _batch.positions(neighbors, None))
-        slots = cpu.stored((words % np.uint32(neighbors.shape[1])).astype(np.int32))
+        positions = _batch.positions(
+            neighbors.shape[0], _batch.batch_axes(key, (features, neighbors))
+        )
+        slots = (bits.words_at(key, positions) % np.uint32(neighbors.shape[1])).astype(np.int32)
         return jax.vmap(_pixels.take)(neighbors, slots)
 
     wide = dtypes.widen(features)
     chosen = inferred(pick, jax.typeof(wide).sharding)(key, neighbors).astype(wide.dtype)
+    chosen = jnp.where(jnp.isfinite(chosen), chosen, wide)  # A neighbour may be padding.
     return (wide + sign * _common.weighted(amount, chosen - wide)).astype(features.dtype)
 
 
@@ -93,11 +104,13 @@ def feature_interpolate(
         neighbors: [batch, k, ...]: the features at the indices from `class_neighbors`.
         amount: From 0, the example, to 1, its neighbour.
 
+    Returns:
+        The moved features, in the same shape and dtype.
+
     >>> feature_interpolate(jax.random.key(0), [[1.0]], [[[3.0]]], 0.25).tolist()
     [[1.5]]
     """
-    checks.probability("amount", amount)
-    return _move(key, features, neighbors, amount, 1)
+    return _move(key, features, neighbors, checks.probability("amount", amount), 1)
 
 
 @jax.named_scope("feature_extrapolate")
@@ -111,5 +124,4 @@ def feature_extrapolate(
     >>> feature_extrapolate(jax.random.key(0), [[1.0]], [[[3.0]]], 0.25).tolist()
     [[0.5]]
     """
-    checks.number("amount", amount, 0)
-    return _move(key, features, neighbors, amount, -1)
+    return _move(key, features, neighbors, checks.number("amount", amount, 0), -1)

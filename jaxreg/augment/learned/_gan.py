@@ -30,7 +30,8 @@ class GANState(NamedTuple):
 class ConditionalGAN:
     """Trains a generator to make examples of a given class. It holds no arrays: see `GANState`.
 
-    Mirza and Osindero, "Conditional Generative Adversarial Nets" (2014).
+    Mirza and Osindero, [Conditional Generative Adversarial Nets](https://arxiv.org/abs/1411.1784)
+    (2014).
 
     Attributes:
         generator: `(params, noise, labels) -> images`. The noise is float32, standard normal, and
@@ -78,8 +79,9 @@ class ConditionalGAN:
         _common.optimizer("discriminator_optimizer", self.discriminator_optimizer)
         checks.integer("latent_size", self.latent_size)
         checks.choice("kind", self.kind, _gan_losses.KINDS)
-        checks.number("r1", self.r1, 0)
-        checks.probability("average_decay", self.average_decay)
+        object.__setattr__(self, "r1", checks.number("r1", self.r1, 0))
+        decay = checks.probability("average_decay", self.average_decay)
+        object.__setattr__(self, "average_decay", decay)
         if self.transform is not None:
             checks.function("transform", self.transform, "key, images")
 
@@ -99,8 +101,8 @@ class ConditionalGAN:
 
     def _generate(self, key: Array, params: Any, labels: Array) -> Array:
         # Made from the labels, so that the noise is sharded as they are.
-        rows = labels.reshape(len(labels), -1)[:, :1]
-        like = jnp.broadcast_to(rows, (len(labels), self.latent_size))
+        rows = labels.reshape(labels.shape[0], -1)[:, :1]
+        like = jnp.broadcast_to(rows, (labels.shape[0], self.latent_size))
         return self.generator(params, bits.normal(bits.words(key, like)), labels)
 
     @jax.named_scope("gan_sample")

@@ -83,5 +83,5 @@ def discriminator_objective(
     if checks.is_exactly(r1, 0):
         return loss
     # An example with a score for each patch counts by their mean.
-    (slope,) = pull(jnp.ones_like(scores) * (len(real) / scores.size))
+    (slope,) = pull(jnp.full_like(scores, len(real) / scores.size))
     return loss + _common.weighted(r1, (slope.astype(loss.dtype) ** 2).sum() / (2 * len(real)))

@@ -1,6 +1,5 @@
 """The ranges of the differentiable transforms, as parameters to learn."""
 
-import math
 from collections.abc import Mapping
 
 import jax
@@ -11,9 +10,11 @@ from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks
 from jaxreg.augment import _inputs
-from jaxreg.augment._affine import random_affine
-from jaxreg.augment._color import color_jitter
-from jaxreg.augment._inputs import FillLike
+from jaxreg.augment._jitter import color_jitter
+from jaxreg.augment._photos import ValueRange
+from jaxreg.augment._random_affine import random_affine
+from jaxreg.augment._sample import Images, Transformed
+from jaxreg.augment._sampling import Fill
 
 # The largest limit that each operation admits.
 _GEOMETRY = {
@@ -21,8 +22,8 @@ _GEOMETRY = {
     "translate_x": 1,
     "translate_y": 1,
     "zoom": 10,
-    "shear_x": math.inf,
-    "shear_y": math.inf,
+    "shear_x": 1.5,
+    "shear_y": 1.5,
 }
 _COLOR = {"brightness": 1, "contrast": 1, "saturation": 1, "hue": 0.5}
 
@@ -35,6 +36,7 @@ class Magnitudes:
 
     Args:
         fill: What lies beyond the edges, as in `rotate`.
+        value_range: Black and white, as in `adjust_brightness`.
         **limits: The operations to use, each with the widest range that it may learn. `rotate` is
             in degrees, `translate_x` and `translate_y` are shares of the side, and `shear_x` and
             `shear_y` are slopes. `zoom=z` draws a factor from `1 / (1 + z)` to `1 + z`.
@@ -48,20 +50,22 @@ class Magnitudes:
     (2, 8, 8, 1)
     """
 
-    def __init__(self, *, fill: FillLike = 0, **limits: ArrayLike) -> None:
+    def __init__(
+        self, *, fill: Fill = 0, value_range: ValueRange = None, **limits: ArrayLike
+    ) -> None:
         largest = _GEOMETRY | _COLOR
         if not limits:
             raise ValueError("Magnitudes needs an operation and its limit, such as rotate=30.")
         for name, limit in limits.items():
             checks.choice("An operation", name, largest)
-            checks.number(name, limit, 0, largest[name], above=True)
-        self.limits, self.fill = limits, fill
+            limits[name] = checks.number(name, limit, 0, largest[name], above=True)
+        self.limits, self.fill, self.value_range = limits, fill, value_range
 
     def init(self, share: float = 0.25) -> dict[str, Array]:
         """Parameters that put every range at this share of its limit."""
-        checks.probability("share", share)
-        if checks.is_exactly(share, 0) or checks.is_exactly(share, 1):
-            raise ValueError(f"share must be in (0, 1), where it has a gradient, got {share}.")
+        share = checks.probability("share", share)
+        message = f"share must be in (0, 1), where it has a gradient, got {share}."
+        share = _inputs.require(share, (share > 0) & (share < 1), message)
         return {name: jax.scipy.special.logit(jnp.float32(share)) for name in self.limits}
 
     def ranges(self, params: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -77,10 +81,10 @@ class Magnitudes:
         }
 
     @jax.named_scope("magnitudes")
-    def __call__(self, key: Array, params: Mapping[str, ArrayLike], images: ArrayLike) -> Array:
+    def __call__(self, key: Array, params: Mapping[str, ArrayLike], images: Images) -> Transformed:
         """Transforms each image by its own uniform draws within the ranges."""
         geometry_key, color_key = bits.split(checks.key(key))
-        ranges, images = self.ranges(params), _inputs.images(images)
+        ranges = self.ranges(params)
         if ranges.keys() & _GEOMETRY:
             of = dict.fromkeys(_GEOMETRY, 0.0) | ranges
             images = random_affine(
@@ -93,5 +97,7 @@ class Magnitudes:
                 fill=self.fill,
             )
         if ranges.keys() & _COLOR:
-            images = color_jitter(color_key, images, *map(ranges.get, _COLOR))
+            images = color_jitter(
+                color_key, images, *map(ranges.get, _COLOR), value_range=self.value_range
+            )
         return images

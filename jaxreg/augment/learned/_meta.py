@@ -93,7 +93,7 @@ class MetaLearner:
         _common.optimizer("transform_optimizer", self.transform_optimizer)
         _common.optimizer("classifier_optimizer", self.classifier_optimizer)
         checks.integer("lookahead", self.lookahead)
-        checks.number("realism", self.realism, 0)
+        object.__setattr__(self, "realism", checks.number("realism", self.realism, 0))
         if self.validation_loss is not None:
             checks.function("validation_loss", self.validation_loss, "key, params, images, labels")
         if self.discriminator is not None or self.discriminator_optimizer is not None:

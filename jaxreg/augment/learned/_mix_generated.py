@@ -9,13 +9,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
+from jaxreg.augment import _batch, _sample
 from jaxreg.augment._draws import Draws
 
 
 @jax.jit
 def _replace(key: Array, real: list[Array], made: list[Array], share: Array) -> list[Array]:
-    count = len(real[0])
-    rounding, start = Draws(key, jnp.uint32(0)).uniform(2)
+    count, [shard] = real[0].shape[0], _batch.positions(1, _batch.batch_axes(key, (real, made)))
+    rounding, start = Draws(key, shard).uniform(2)
     wanted = jnp.asarray(share).astype(np.float32) * count
     number = jnp.floor(wanted) + (rounding < wanted % 1).astype(np.float32)
     # A run of rows from a random start: an exact count, equal chances, and no sort.
@@ -40,11 +41,14 @@ def mix_generated(key: Array, real: Any, generated: Any, share: ArrayLike = 0.5)
             labels out of both.
         share: From 0 to 1.
 
+    Returns:
+        A batch with the structure, shapes and dtypes of `real`.
+
     >>> mix_generated(jax.random.key(0), jnp.zeros(8), jnp.ones(8), 0.25).sum().item()
     2.0
     """
     key = checks.key(key)
-    checks.probability("share", share)
+    share = checks.probability("share", share)
     (ours, structure), (theirs, other) = jax.tree.flatten(real), jax.tree.flatten(generated)
     ours = [checks.array("real", leaf) for leaf in ours]
     theirs = [checks.array("generated", leaf) for leaf in theirs]
@@ -65,4 +69,5 @@ def mix_generated(key: Array, real: Any, generated: Any, share: ArrayLike = 0.5)
                 f"generated has dtype {b.dtype} where real has {a.dtype}, so their scales may "
                 "differ. Convert the integers to floats on the other's scale, as in images / 255."
             )
-    return jax.tree.unflatten(structure, _replace(key, ours, theirs, share))
+    mixed = jax.tree.unflatten(structure, _replace(key, ours, theirs, share))
+    return _sample.poison(mixed, share == share) if checks.is_traced(share) else mixed

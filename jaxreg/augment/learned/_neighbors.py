@@ -6,11 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, dtypes
-from jaxreg._core.sharding import inferred
+from jaxreg._core.sharding import inferred, laid_out
 from jaxreg.augment.learned import _common
 
 _DISTANCES_AT_ONCE = 2**22
@@ -40,9 +39,7 @@ def _search(features: Array, labels: Array, k: int) -> Array:
 
 @functools.partial(jax.jit, static_argnames="k")
 def _sharded_search(features: Array, labels: Array, k: int) -> Array:
-    sharding = jax.typeof(features).sharding
-    everywhere = sharding.update(spec=PartitionSpec())
-    return inferred(functools.partial(_search, k=k), everywhere)(features, labels)
+    return inferred(functools.partial(_search, k=k), laid_out(features))(features, labels)
 
 
 @jax.named_scope("class_neighbors")

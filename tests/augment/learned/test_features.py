@@ -85,3 +85,12 @@ X = np.ones((4, 2), np.float32)
 def test_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_nan_padding_reaches_no_other_row():
+    x = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
+    padded, key = np.concatenate([x, np.full((2, 3), np.nan, np.float32)]), jax.random.key(0)
+    noisy = augment.feature_noise(key, padded)[:6]
+    np.testing.assert_allclose(noisy, augment.feature_noise(key, x), atol=1e-6)
+    moved = augment.feature_interpolate(key, x, padded[[6] * 6, None])
+    np.testing.assert_array_equal(moved, x)

@@ -27,8 +27,8 @@ def mixing(name, golden):
     def call(key, x, alpha):
         return getattr(augment, name)(key, x, LABELS, alpha=alpha, num_classes=3)
 
-    # One example passes to the next device. Larger images let a box show a change of alpha.
-    return random(name, golden, 2.0, (-1,), call, collectives=1, shape=(4, 24, 24, 1))
+    # One example passes to the next device, with its label. Larger images let a box show alpha.
+    return random(name, golden, 2.0, (-1,), call, collectives=2, shape=(4, 24, 24, 1))
 
 
 def affine(key, x, knob):
@@ -74,12 +74,44 @@ def random_apply(key, x, knob):
     return augment.random_apply(lambda key, x: augment.invert(x), knob)(key, x)
 
 
+def sample(key, x, knob):
+    corners = np.float32([[[1, 2, 4, 5]]] * 4)
+    annotated = augment.Sample(x, x[..., 0] > 0.5, corners, corners[..., :2])
+    return augment.random_affine(key, annotated, knob)
+
+
+def scale_jitter(key, x, knob):
+    return augment.scale_jitter(key, x, 4, scale=(0.7, knob))
+
+
+def random_blur(key, x, knob):
+    return augment.random_blur(key, x, (0.3, knob), kernel_size=3)
+
+
+def spec_augment(key, x, knob):
+    return augment.spec_augment(key, x, max_time_share=knob, max_frequency=2)
+
+
+def random_time_crop(key, x, knob):
+    return augment.random_time_crop(key, x, 3, lengths=knob)
+
+
 ROWS = [
+    random("Sample", -4.2631, 30.0, (-1,), sample),
+    fixed("rot90"),
+    fixed("adjust_gamma", 1.2, 0, -1),
+    fixed("gaussian_blur", 0.6, -1),
+    random("random_rot90", -7.4447, 0.9, (-0.1, 1.1), shape=(16, 3, 3, 3)),
+    random("scale_jitter", -1.9438, 2.0, (0.5,), scale_jitter),
+    random("random_blur", -0.3404, 1.5, (-1, 0.2), random_blur),
+    random("spec_augment", -5.6056, 0.8, (-0.1, 1.1), spec_augment, shape=(4, 12, 6)),
+    random("random_time_shift", 0.2268, 4, (-1, 0.5), shape=(4, 12, 6)),
+    random("random_time_crop", 1.4961, 12, (-1, 13), random_time_crop, shape=(4, 12, 6)),
     fixed("flip"),
     fixed("rotate", 20.0, np.inf),
     fixed("translate", 1.5, np.inf),
     fixed("zoom", 1.3, 0, -1),
-    fixed("shear", 0.3, np.inf),
+    fixed("shear", 0.3, 10),
     image_row("augment.affine", affine, knob=0.3, bad_knobs=(np.inf,)),
     image_row("augment.resized_crop", resized_crop, knob=5.5, bad_knobs=(0, 7)),
     fixed("adjust_brightness", 1.2, -1),
