@@ -23,6 +23,7 @@ def test_the_three_parts_share_no_digit():
     assert len(set.union(*parts)) == 100 + 500 + 1000
 
 
+@pytest.mark.slow
 def test_the_autoencoder_reconstructs_and_each_method_changes_the_digits(run):
     pictures = run(feature_space, 200)
     real, decoded = pictures.pop("real"), pictures.pop("decoded")
@@ -37,6 +38,7 @@ def test_the_gan_draws_the_class_asked_for(run, monkeypatch):
     assert (((samples - means) ** 2).sum(2).argmin(1) == np.arange(10)).sum() >= 8
 
 
+@pytest.mark.slow
 def test_realism_keeps_the_network_nearer_to_the_real_digits(run, monkeypatch):
     monkeypatch.setattr(digits, "BASELINES", {})
     monkeypatch.delitem(meta.LEARNERS, "magnitudes, 40 ahead")  # It is slow to compile.

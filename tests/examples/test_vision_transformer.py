@@ -1,10 +1,12 @@
 import gzip
 
 import numpy as np
+import pytest
 
 from examples import vision_transformer
 
 
+@pytest.mark.slow
 def test_the_whole_recipe_learns(tmp_path):
     picture = tmp_path / "picture.png"
     accuracy = vision_transformer.main(["--steps", "150", "--depth", "1", "--output", str(picture)])
