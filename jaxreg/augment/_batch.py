@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks, cpu, dtypes, sharding
+from jaxreg._core import checks, cpu_augment, dtypes, sharding
 from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _sample
 from jaxreg.augment._draws import EACH, Draws
@@ -20,14 +20,13 @@ from jaxreg.augment._sample import Sample
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def batched(*static: str, moves: bool = False) -> Decorator:
+def batched(*static: str) -> Decorator:
     """Compiles `f(batch, *amounts, **options)`, which maps a `Sample` with one leading axis.
 
     An amount is one number or one for each example. It arrives as a wide float for each image, and
     if it is NaN, that example is poisoned. A key arrives as `Draws` with a position for each image,
     and then the amounts are float32, so that a key gives the same draws for every dtype. The frames
-    of a clip share all of these. The options named in `static` shape the program. `moves` says that
-    the function changes the other fields too.
+    of a clip share all of these. The options named in `static` shape the program.
     """
 
     def decorate(function: Callable[..., Sample]) -> Callable[..., Any]:
@@ -48,17 +47,10 @@ def batched(*static: str, moves: bool = False) -> Decorator:
                     result = _sample.poison(result, flags)
                 return result
 
-            def on(sample: Sample) -> Sample:
-                layout = laid_out(sample, fixed.get("size"))
-                staged = sharding.inferred(functools.partial(cpu.apart, call), layout)
-                return staged(sample, amounts, valid, options)
-
+            layout = laid_out(sample, fixed.get("size"))
             with jax.named_scope(run.__name__):
-                if not moves or len(jax.tree.leaves(sample)) == 1:
-                    return on(sample)
-                # The images get the very program that they would alone, and so round alike. The
-                # compiler drops their other copy.
-                return on(sample).replace(images=on(Sample(sample.images)).images)
+                staged = sharding.inferred(cpu_augment.staged(call), layout)
+                return staged(sample, amounts, valid, options)
 
         run.__name__ = function.__name__.strip("_")
         compiled = jax.jit(run, static_argnames=(*static, "axis_name"))
@@ -76,7 +68,7 @@ def batched(*static: str, moves: bool = False) -> Decorator:
     return decorate
 
 
-def per_example(*static: str, moves: bool = False) -> Decorator:
+def per_example(*static: str) -> Decorator:
     """As `batched`, for a function of one example, whose amounts are scalars."""
 
     def decorate(function: Callable[..., Sample]) -> Callable[..., Any]:
@@ -85,7 +77,7 @@ def per_example(*static: str, moves: bool = False) -> Decorator:
             axes = [EACH if isinstance(amount, Draws) else 0 for amount in amounts]
             return jax.vmap(functools.partial(function, **options), (0, *axes))(batch, *amounts)
 
-        return batched(*static, moves=moves)(mapped)
+        return batched(*static)(mapped)
 
     return decorate
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, cpu_augment
+from jaxreg._core import bits, checks, cpu, cpu_augment
 from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _pixels, _sample, _sampling
 from jaxreg.augment._draws import TRIES, Draws
@@ -38,7 +38,7 @@ def _noise(image: Array, draws: Draws, box: tuple[Array, ...], max_share: float)
         return at(draws, starts[:, None] + jnp.arange(columns * channels, dtype=np.int32)[None])
 
     starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
-    return cpu_augment.instead(copied, in_place, draws, starts)
+    return cpu_augment.instead(copied, in_place, draws, cpu.stored(starts))
 
 
 def _erase(image: Array, draws: Draws, box: Any, sampling: Sampling, max_share: float) -> Array:

@@ -132,6 +132,6 @@ def geometric(*static: str) -> _batch.Decorator:
         def moved(sample: Sample, *amounts: Any, sampling: Any = None, **options: Any) -> Sample:
             return apply(function(sample.images.shape[:2], *amounts, **options), sample, sampling)
 
-        return _batch.per_example(*static, moves=True)(moved)
+        return _batch.per_example(*static)(moved)
 
     return decorate

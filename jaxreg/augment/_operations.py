@@ -89,7 +89,7 @@ def _draw_step(
     return _Step(jnp.asarray(branch), jnp.asarray(sum(amounts.values())), jnp.asarray(source))
 
 
-@_batch.batched("convention", "names", "num_ops", "ranged", moves=True)
+@_batch.batched("convention", "names", "num_ops", "ranged")
 def run(
     batch: Sample,
     draws: _draws.Draws,

@@ -135,11 +135,10 @@ class ByValue:
         """Values that broadcast to [height, width, channels], in this layout."""
         return jnp.broadcast_to(values, self.shape).ravel()
 
-    def read(self, row: Array, column: Array) -> Array:
-        """The image's values at these pixels."""
-        _, width, channels = self.image.shape
-        channel = self.spread(jnp.arange(channels, dtype=np.int32))
-        return take(self.image.ravel(), (row * width + column) * channels + channel)
+    def read(self, pixel: Array) -> Array:
+        """The image's values at these pixels, which are counted row by row."""
+        channel = self.spread(jnp.arange(self.shape[2], dtype=np.int32))
+        return take(self.image.ravel(), pixel * self.shape[2] + channel)
 
 
 class ByPixel(ByValue):
@@ -148,6 +147,5 @@ class ByPixel(ByValue):
     def spread(self, values: Array) -> Array:
         return values
 
-    def read(self, row: Array, column: Array) -> Array:
-        pixels = lax.collapse(self.image, 0, 2)
-        return take(pixels, (row * self.image.shape[1] + column)[..., 0])
+    def read(self, pixel: Array) -> Array:
+        return take(lax.collapse(self.image, 0, 2), pixel[..., 0])

@@ -97,7 +97,9 @@ def _in_two_passes(image: Array, down: _Taps, across: _Taps, dtype: Any) -> Arra
     count = len(down.first)
     grid = _pixels.ByPixel(shorten().reshape(count, *image.shape[1:]), (count, len(across.first)))
     row, column = jnp.arange(count, dtype=np.int32)[:, None, None], across.first[None, :, None]
-    return weighted(across.weights[:, None, :, None], lambda j: grid.read(row, column + j))
+    return weighted(
+        across.weights[:, None, :, None], lambda j: grid.read(row * image.shape[1] + column + j)
+    )
 
 
 def _resize(
@@ -112,9 +114,8 @@ def _resize(
         for span, side, count in zip(spans, sides, size, strict=True)
     )
     if name == "nearest":
-        result = _pixels.ByPixel(image, size).read(
-            down.first[:, None, None], across.first[None, :, None]
-        )
+        pixel = down.first[:, None, None] * sides[1] + across.first[None, :, None]
+        result = _pixels.ByPixel(image, size).read(pixel)
     else:
         if len(down.weights) * len(across.weights) > _AT_ONCE:
             # As in Pillow, what is stored between the passes has the image's dtype.

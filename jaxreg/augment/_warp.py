@@ -36,6 +36,12 @@ def _nearest(at: Array, length: int, border: str) -> tuple[Array, Array]:
     return folded, (folded == index) | (border != "constant")
 
 
+@cpu_augment.staged
+def _copy(grid: _pixels.ByValue, pixel: Array, fill: Array) -> Array:
+    """These pixels, and the fill for -1."""
+    return jnp.where(pixel < 0, fill, grid.read(jnp.maximum(pixel, 0))).reshape(grid.shape)
+
+
 def _taps(at: Array, length: int, sampling: Sampling) -> list[tuple[Array, Array]]:
     """The pixels near a coordinate, and their weights."""
     below, (reach, weight) = jnp.floor(at), _sampling.FILTERS[sampling.interpolation]
@@ -58,10 +64,11 @@ def _interpolate(
         (column, in_x), (row, in_y) = (
             _nearest(*axis, sampling.border) for axis in ((x, width), (y, height))
         )
-        return jnp.where(in_x & in_y, grid.read(row, column), fill).reshape(grid.shape)
+        return _copy(grid, jnp.where(in_x & in_y, row * width + column, -1), fill)
     columns, rows = _taps(x, width, sampling), _taps(y, height, sampling)
     values = total(
-        upright * total(level * dtypes.widen(grid.read(row, column)) for column, level in columns)
+        upright
+        * total(level * dtypes.widen(grid.read(row * width + column)) for column, level in columns)
         for row, upright in rows
     )
     if sampling.border == "constant":
@@ -88,4 +95,6 @@ def reading(source: Map) -> Move:
 
 def moving(forward: Map, size: tuple[int, int] | None = None) -> Move:
     """Takes each point of the image to where the map `forward` does."""
-    return Move(forward, functools.partial(_warp, _moves.inverse(forward), size))
+    return Move(
+        forward, functools.partial(_warp, cpu_augment.staged(_moves.inverse)(forward), size)
+    )

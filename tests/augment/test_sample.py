@@ -42,8 +42,7 @@ def scenes(count=64, height=41, width=50):
 @pytest.mark.parametrize("steps", np.random.default_rng(0).permutation(10).reshape(5, 2).tolist())
 def test_annotations_follow_their_pixels_through_a_pipeline(steps):
     pipeline = augment.compose(*(GEOMETRY[step] for step in steps))
-    both = jax.jit(lambda key, sample: (pipeline(key, sample), pipeline(key, sample.images)))
-    moved, alone = jax.device_get(both(KEY, scenes()))
+    moved, alone = (jax.device_get(jax.jit(pipeline)(KEY, x)) for x in (scenes(), scenes().images))
     np.testing.assert_array_equal(moved.images, alone)
     assert (moved.masks.shape, moved.masks.dtype) == (alone.shape[:3], np.uint8)
     assert set(np.unique(moved.masks)) <= {0, 7, 255}
