@@ -77,7 +77,7 @@ class Tree:
 
     def beside(self, leaf: Leaf) -> dict[str, Leaf]:
         """The leaves of the same layer, by name."""
-        return self.layers[leaf.names[:-1]]
+        return self.layers.get(leaf.names[:-1], {})
 
     def owner(self, leaf: Leaf) -> type:
         """The class of the module that holds the leaf, if the tree is made of modules."""

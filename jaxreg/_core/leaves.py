@@ -1,6 +1,5 @@
 """The leaves of a parameter pytree under the names that users know them by."""
 
-import re
 from typing import Any, NamedTuple
 
 import jax
@@ -29,7 +28,7 @@ class Leaf(NamedTuple):
     @property
     def names(self) -> tuple[str, ...]:
         """The parts of the path, whether the tree is nested or was flattened with `/` or `.`."""
-        return tuple(re.split("[/.]", self.path))
+        return tuple(self.path.replace(".", "/").split("/"))
 
 
 def path_of(keys: jax.tree_util.KeyPath, tree: Any) -> str:

@@ -118,14 +118,25 @@ def _outputs_first(tree: Tree, leaf: Leaf) -> bool | None:
     """Whether the weight is `[outputs, inputs]`, or None if nothing tells."""
     layer = "".join(leaf.names[-2:-1]) + tree.owner(leaf).__name__
     matrix = len(leaf.shape) - tree.stacked(leaf) == 2
-    if not _is_weight(leaf) or (matrix and re.search("embed|^wte|^wpe|^shared", layer.lower())):
+    if matrix and re.search("embed|^wte|^wpe|^shared|^relative_attention", layer.lower()):
         return False
-    if matrix and _ways(tree, leaf):
-        # Hugging Face's GPT-2 has PyTorch's names and Flax's layout, so ask the nearest layers.
-        for length in reversed(range(len(leaf.names) - 1)):
-            near = (other for other in tree.leaves if other.names[:length] == leaf.names[:length])
-            peers = (other for other in near if _is_weight(other) and not tree.is_vector(other))
-            settled = [ways.pop() for other in peers if len(ways := _ways(tree, other)) == 1]
-            if len(votes := {axes[-1] == len(axes) - 1 for axes in settled}) == 1:
-                return votes.pop()
+    # Hugging Face's GPT-2 goes against the convention, in PyTorch and in Flax alike.
+    doubtful = matrix and (_is_weight(leaf) or layer.startswith("c_proj")) and _ways(tree, leaf)
+    if doubtful and (vote := _nearest_layout(tree, leaf)) is not None:
+        return vote
+    if not _is_weight(leaf):
+        return False
     return "." in leaf.path or tree.owner(leaf).__module__.startswith("equinox") or None
+
+
+def _nearest_layout(tree: Tree, leaf: Leaf) -> bool | None:
+    """Whether outputs come first in the nearest layers that agree and whose biases show it."""
+    names = leaf.names
+    for length in reversed(range(len(names) - 1)):
+        near = (tree.layers[path] for path in tree.layers if path[:length] == names[:length])
+        peers = (layer[names[-1]] for layer in near if names[-1] in layer)
+        weights = (peer for peer in peers if not tree.is_vector(peer))
+        settled = [ways.pop() for weight in weights if len(ways := _ways(tree, weight)) == 1]
+        if len(votes := {axes[-1] == len(axes) - 1 for axes in settled}) == 1:
+            return votes.pop()
+    return None

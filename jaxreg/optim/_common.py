@@ -10,7 +10,11 @@ from jaxreg.penalties import Penalty
 
 
 def check_penalty(penalty: Any) -> None:
-    checks.instance("penalty", penalty, Penalty, "a Penalty, such as jaxreg.l2(1e-4)")
+    if not isinstance(penalty, Penalty):
+        raise TypeError(
+            f"penalty must be a Penalty, got {checks.show(penalty)}. Write, for example, "
+            "jaxreg.l2(1e-4)."
+        )
 
 
 def references(penalty: Penalty, params: Any) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ from jaxreg._core.leaves import Leaf
 _BLOCKS = r"(?i:h|[^/]*(?:layer|block)s?)"
 _BELOW = re.compile(r"embed|wte|wpe|shared|stem|patch|token|(\b|_)(pos|positions?|pre)(\b|_)", re.I)
 _ABOVE = re.compile(
-    r"head|classifier|pooler|score|logits|final|norm|ln_|unembed|\bout|\bfc\b", re.I
+    r"head|classifier|^cls$|pooler|score|logits|final|norm|ln_|unembed|\bout|\bfc\b", re.I
 )
 
 

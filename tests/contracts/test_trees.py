@@ -150,6 +150,12 @@ def test_units_are_found_or_refused(shapes, expected):
     assert units_or_refusal(tree, leaf) == expected
 
 
+def test_a_square_kernel_of_gpt2_follows_its_neighbour():
+    shapes = {"c_attn/kernel": (24, 8), "c_attn/bias": (24,), "c_proj/kernel": (8, 8)}
+    tree = Tree({path: np.ones(shape) for path, shape in (shapes | {"c_proj/bias": (8,)}).items()})
+    assert units_or_refusal(tree, tree.leaves[-1]) == (0,)
+
+
 def test_every_user_of_units_refuses_alike():
     params = {"kernel": np.ones((9, 4, 4))}
     for use in (jaxreg.group_lasso(1.0), jaxreg.sparsity, lambda p: step(optim.max_norm(1.0), p)):

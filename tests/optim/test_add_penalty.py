@@ -146,7 +146,7 @@ def test_tree_map_params_finds_the_reference():
 
 
 def test_bad_input():
-    with pytest.raises(TypeError, match=r"penalty must be a Penalty, .*got 0\.1"):
+    with pytest.raises(TypeError, match=r"penalty must be a Penalty, got 0\.1"):
         optim.add_penalty(0.1)
     tx = optim.add_penalty(jaxreg.l2(0.1))
     with pytest.raises(ValueError, match="params is None"):
