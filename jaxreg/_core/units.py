@@ -134,9 +134,9 @@ def _nearest_layout(tree: Tree, leaf: Leaf) -> bool | None:
     names = leaf.names
     for length in reversed(range(len(names) - 1)):
         near = (tree.layers[path] for path in tree.layers if path[:length] == names[:length])
-        peers = (layer[names[-1]] for layer in near if names[-1] in layer)
-        weights = (peer for peer in peers if not tree.is_vector(peer))
-        settled = [ways.pop() for weight in weights if len(ways := _ways(tree, weight)) == 1]
+        peers = (peer for layer in near for peer in layer.values() if not tree.is_vector(peer))
+        found = (_ways(tree, peer) for peer in peers if len(peer.shape) == len(leaf.shape))
+        settled = [ways.pop() for ways in found if len(ways) == 1]
         if len(votes := {axes[-1] == len(axes) - 1 for axes in settled}) == 1:
             return votes.pop()
     return None
