@@ -1,4 +1,6 @@
-"""Label smoothing and entropy."""
+"""The mean over the rows of each loss, beside what a skilled user of optax would write."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -7,60 +9,86 @@ import optax
 
 import jaxreg
 from benchmarks import layers
+from benchmarks.accelerator.rows import losses as plain
 from benchmarks.harness import Entry, Race, close
+from benchmarks.summary import Summary
 
 SHAPES = [(256, 1000), (1024, 16000), (333, 50257)]
 
 
-def entry(loss, logits, labels, gradient):
-    def mean(logits, labels):
-        return loss(logits, labels).mean()
-
-    return Entry(jax.value_and_grad(mean) if gradient else mean, logits, labels)
+def labels_for(rows, classes):
+    return jnp.asarray(np.random.default_rng(0).integers(classes, size=rows))
 
 
-def floor(logits, gradient):
-    return Entry((lambda x: x * 2) if gradient else (lambda x: x.max(-1)), logits)
+def on_logits(ours, peer, shapes, second):
+    def entry(loss, gradient, *arguments):
+        def mean(*arguments):
+            return loss(*arguments).mean()
 
+        return Entry(jax.value_and_grad(mean) if gradient else mean, *arguments)
 
-def one_hot_route(logits, labels):
-    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), 0.1)
-    return optax.softmax_cross_entropy(logits.astype("float32"), targets)
-
-
-def smoothing(shapes=SHAPES):
     for work, logits, gradient in layers.cases(shapes):
-        labels = jnp.asarray(np.random.default_rng(0).integers(logits.shape[1], size=len(logits)))
+        arguments = gradient, logits, second(logits)
         yield Race(
             work,
-            ours={
-                "jaxreg": entry(
-                    lambda *args: jaxreg.smoothed_cross_entropy(*args, 0.1),
-                    logits,
-                    labels,
-                    gradient,
-                )
-            },
-            peers={"optax": entry(one_hot_route, logits, labels, gradient)},
-            floor=floor(logits, gradient),
+            ours={"jaxreg": entry(ours, *arguments)},
+            peers={"optax": entry(peer, *arguments)},
+            floor=Entry((lambda x: x * 2) if gradient else (lambda x: x.max(-1)), logits),
             agree=close(0.01),
+            seconds_each=0.15,
         )
 
 
-def plain_entropy(logits, _):
-    log_p = jax.nn.log_softmax(logits.astype("float32"))
-    return -(jnp.exp(log_p) * log_p).sum(-1)
+def smoothed(logits, labels):
+    """On CPU this is faster than optax's route through one-hot labels."""
+    z = logits.astype("float32")
+    uniform = jax.nn.logsumexp(z, -1) - z.mean(-1)
+    return 0.9 * optax.softmax_cross_entropy_with_integer_labels(z, labels) + 0.1 * uniform
 
 
-def entropy(shapes=((4096, 18), (1024, 16000))):
-    for work, logits, gradient in layers.cases(shapes, ["float32"]):
-        yield Race(
-            work,
-            ours={"jaxreg": entry(lambda x, _: jaxreg.entropy(x), logits, None, gradient)},
-            peers={"log_softmax": entry(plain_entropy, logits, None, gradient)},
-            floor=floor(logits, gradient),
-            agree=close(0.01),
-        )
+def whole():
+    races = {
+        "smoothed_cross_entropy": (
+            lambda z, y: jaxreg.smoothed_cross_entropy(z, y, 0.1),
+            smoothed,
+            SHAPES,
+            lambda z: labels_for(*z.shape),
+        ),
+        "entropy": (
+            lambda z, _: jaxreg.entropy(z),
+            lambda z, _: plain.entropy(z),
+            [(4096, 18), (1024, 16000)],
+            lambda z: None,
+        ),
+        "kl_divergence": (jaxreg.kl_divergence, plain.kl, SHAPES[:2], lambda z: z[::-1]),
+    }
+    for name, arguments in races.items():
+        yield Summary(f"`{name}`", functools.partial(on_logits, *arguments))
 
 
-TABLES = {"smoothing": smoothing, "entropy": entropy}
+def vocabulary():
+    """The peer has no smoothing and no entropy. Sizes are tokens, features and classes."""
+
+    def unsmoothed(hidden, kernel, labels):
+        return optax.softmax_cross_entropy_with_integer_labels(hidden @ kernel, labels).mean()
+
+    def statistics(*arguments):
+        found = jaxreg.token_statistics(*arguments)
+        return -(found.log_prob + 1e-4 * found.entropy).mean()
+
+    losses = {
+        "linear_cross_entropy": functools.partial(jaxreg.linear_cross_entropy, smoothing=1e-3),
+        "token_statistics": statistics,
+    }
+    for tokens, features, classes in [(2048, 768, 50257), (4096, 256, 16000)]:
+        hidden, kernel = layers.normal((tokens, features)), layers.normal((features, classes))
+        arguments = hidden, kernel / features**0.5, labels_for(tokens, classes)
+        for name, loss in losses.items():
+            ours, peer = (
+                Entry(jax.value_and_grad(f, (0, 1)), *arguments) for f in (loss, unsmoothed)
+            )
+            work = f"`{name}`, {tokens:,} x {features} x {classes:,}"
+            yield Race(work, {"jaxreg": ours}, {"optax": peer}, close(0.01), seconds_each=0.7)
+
+
+TABLES = {"whole": whole, "vocabulary": vocabulary}

@@ -133,8 +133,8 @@ def _fit_temperature(logits: Array, labels: Array, counts: Array) -> Array:
 @jax.jit
 def _are_probabilities(x: Array) -> Array:
     """Other libraries take probabilities here. A few rows of logits may look so by chance."""
-    sum_to_one = (jnp.abs(dtypes.widen(x).sum(-1) - 1) < 0.01).all()
-    return (x.size >= 8 * x.shape[-1]) & (x >= 0).all() & sum_to_one
+    x = dtypes.widen(x.reshape(-1, x.shape[-1])[:64])
+    return (len(x) >= 8) & (x >= 0).all() & (jnp.abs(x.sum(-1) - 1) < 0.01).all()
 
 
 def _checked(logits: Any, labels: Any, ignore_index: int | None) -> tuple[Array, Array, Array]:
@@ -147,9 +147,9 @@ def _checked(logits: Any, labels: Any, ignore_index: int | None) -> tuple[Array,
         )
     if ignore_index is not None:
         ignore_index = checks.integer("ignore_index", ignore_index, -(2**31))
-    mistaken = _are_probabilities(logits)
+    mistaken = sharding.inferred(_are_probabilities, sharding.laid_out(logits))(logits)
     if not checks.is_traced(mistaken) and mistaken:
-        raise ValueError("logits holds probabilities: every row sums to 1. Pass their logarithm.")
+        raise ValueError("logits holds probabilities: its rows sum to 1. Pass their logarithm.")
     labels = checks.indices("labels", labels, logits.shape[-1], ignore_index)
     counts = jnp.ones_like(labels, bool) if ignore_index is None else labels != ignore_index
     # A label out of range gives NaN.
