@@ -1,4 +1,4 @@
-"""Cross-validates 16 dropout rates on digits, compiling the training loop once."""
+"""Cross-validates 16 dropout rates on digits, in one compiled program."""
 
 import argparse
 import functools
@@ -19,12 +19,11 @@ RATES = np.linspace(0, 0.9, 16)
 
 class Net(nn.Module):
     rate: float = 0.0
-    dropout: type = reg.Dropout
 
     @nn.compact
     def __call__(self, x, train=False):
         for _ in range(2):
-            x = self.dropout(self.rate, deterministic=not train)(nn.relu(nn.Dense(128)(x)))
+            x = reg.Dropout(self.rate, deterministic=not train)(nn.relu(nn.Dense(128)(x)))
         return nn.Dense(10)(x)
 
 
@@ -32,16 +31,12 @@ def losses(logits, labels):
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
 
 
-def start(x, weights, steps):
-    """Initial parameters, and each step's rows and key. They are the same for every rate."""
+def fit(rate, data, weights, steps):
+    """Every rate gets the same initial parameters, batches and keys."""
+    (x, y), net = data, Net(rate)
     init_key, batch_key, dropout_key = jax.random.split(jax.random.key(0), 3)
     rows = jax.random.choice(batch_key, len(x), (steps, 64), p=weights / weights.sum())
-    return Net().init(init_key, x[:1]), (rows, jax.random.split(dropout_key, steps))
-
-
-def train(net, data, params, batches):
-    x, y = data
-    tx = optax.adam(optax.cosine_decay_schedule(5e-3, len(batches[0])))
+    tx = optax.adam(optax.cosine_decay_schedule(5e-3, steps))
 
     def loss(params, rows, key):
         return losses(net.apply(params, x[rows], train=True, rngs=key), y[rows]).mean()
@@ -51,11 +46,8 @@ def train(net, data, params, batches):
         updates, state = tx.update(jax.grad(loss)(params, *batch), state)
         return (optax.apply_updates(params, updates), state), None
 
+    params, batches = Net().init(init_key, x[:1]), (rows, jax.random.split(dropout_key, steps))
     return jax.lax.scan(step, (params, tx.init(params)), batches)[0][0]
-
-
-def fit(rate, data, weights, steps):
-    return train(Net(rate), data, *start(data[0], weights, steps))
 
 
 def score(params, data):

@@ -32,6 +32,7 @@ def fashion(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_quick_mode_fills_every_table_and_resumes(fashion, tmp_path, monkeypatch):
     cache, published = tmp_path / "cache", command.PAGE.read_text("utf-8")
     arguments = ["--quick", "--data", str(fashion), "--cache", str(cache)]

@@ -88,7 +88,7 @@ def vocabulary():
                 Entry(jax.value_and_grad(f, (0, 1)), *arguments) for f in (loss, unsmoothed)
             )
             work = f"`{name}`, {tokens:,} x {features} x {classes:,}"
-            yield Race(work, {"jaxreg": ours}, {"optax": peer}, close(0.01), seconds_each=0.7)
+            yield Race(work, {"jaxreg": ours}, {"optax": peer}, close(0.01), least_rounds=5)
 
 
 TABLES = {"whole": whole, "vocabulary": vocabulary}

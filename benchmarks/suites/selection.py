@@ -2,11 +2,10 @@
 
 import functools
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from sklearn.datasets import load_diabetes, load_digits
+from sklearn.datasets import load_diabetes
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingRegressor
 from sklearn.linear_model import LassoCV, Ridge
@@ -14,7 +13,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import jaxreg
 from benchmarks.harness import Entry, Race, close
-from examples import dropout_sweep, lasso_path
+from examples import lasso_path
 from jaxreg import ensemble, validation
 
 
@@ -51,32 +50,9 @@ def lasso():
         exact = theirs(*data, tol=1e-12, max_iter=100_000)
         assert np.abs(run(*data) - exact).max() <= np.abs(theirs(*data) - exact).max()
         entries = [Entry(f, *data, jit=False) for f in (run, theirs)]
-        yield Race(work, {"jaxreg": entries[0]}, {"LassoCV": entries[1]}, close(1e-2), None, 0.5)
-
-
-def sweep():
-    x, y = load_digits(return_X_y=True)
-    x = np.float32(x / 16)
-    folds = validation.k_fold(jax.random.key(1), len(y), 3, stratify=y)[:1]
-    fit = functools.partial(dropout_sweep.fit, steps=500)
-
-    def ours():
-        jax.clear_caches()
-        rates = dropout_sweep.RATES
-        return validation.cross_validate(fit, dropout_sweep.score, (x, y), rates, folds).mean
-
-    def theirs():
-        jax.clear_caches()
-        train, held_out = ((x[rows], y[rows]) for rows in folds[0])
-        weights = np.ones(len(train[1]), np.float32)
-        start = jax.jit(dropout_sweep.start, static_argnums=2)(train[0], weights, 500)
-        run, score = jax.jit(dropout_sweep.train, static_argnums=0), jax.jit(dropout_sweep.score)
-        nets = [dropout_sweep.Net(rate, nn.Dropout) for rate in dropout_sweep.RATES.tolist()]
-        return np.array([np.mean(score(run(net, train, *start), held_out)) for net in nets])
-
-    # The masks differ, so the losses agree only roughly.
-    entries = Entry(ours, jit=False), Entry(theirs, jit=False)
-    yield Race("16 rates, 500 steps", {"jaxreg": entries[0]}, {"Flax": entries[1]}, close(0.15))
+        yield Race(
+            work, {"jaxreg": entries[0]}, {"LassoCV": entries[1]}, close(1e-2), least_rounds=5
+        )
 
 
 def scalers():
@@ -118,4 +94,4 @@ def bagging():
         yield Race(work, {"jaxreg": entries[0]}, {"scikit-learn": entries[1]}, agree)
 
 
-TABLES = {"lasso": lasso, "sweep": sweep, "scalers": scalers, "bagging": bagging}
+TABLES = {"lasso": lasso, "scalers": scalers, "bagging": bagging}

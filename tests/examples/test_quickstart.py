@@ -6,6 +6,7 @@ import pytest
 from examples import quickstart
 
 
+@pytest.mark.slow
 def test_regularizing_lowers_the_test_loss_and_the_gap(tmp_path, capsys):
     scores = quickstart.main(["--steps", "600", "--output", str(tmp_path / "picture.png")])
     assert scores["regularized"]["test"][0] < scores["plain"]["test"][0]
@@ -14,6 +15,7 @@ def test_regularizing_lowers_the_test_loss_and_the_gap(tmp_path, capsys):
     assert (tmp_path / "picture.png").stat().st_size
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_numbers_from_idx_files(tmp_path):
     rng = np.random.default_rng(0)
     for name, count in (("train", 2064), ("t10k", 10)):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from benchmarks.accelerator.row import Budget, Row, integers, key, normal
+from benchmarks.accelerator.row import Row, integers, key, normal
 from jaxreg import ensemble, validation
 
 
