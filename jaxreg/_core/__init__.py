@@ -1,1 +1,1 @@
-"""Argument checks, the mask source and moments. Nothing here is public."""
+"""What several packages need. Nothing here is public."""
