@@ -93,6 +93,7 @@ def test_the_statistics_and_their_gradient_in_every_array_and_knob():
     close(*(with_gradient(scalar(f))(arrays) for f in (values, plain_values)))
 
 
+@pytest.mark.slow
 def test_tied_embeddings_in_forward_mode_and_to_second_order():
     def derivatives(f):
         def of(table):
@@ -241,6 +242,7 @@ def test_a_split_vocabulary_must_be_named():
             jax.eval_shape(local, jax.device_put(KERNEL, P(None, "m")))
 
 
+@pytest.mark.slow
 def test_export_with_symbolic_tokens():
     @jax.jit
     def both(hidden, labels):

@@ -179,6 +179,11 @@ def test_optax_s_axes_and_masks(axis, where):
     np.testing.assert_allclose(differences(LOGITS), 0, atol=1e-5)
 
 
+def test_a_soft_label_s_mass_scales_its_whole_loss():
+    loss = jax.jit(smoothed_cross_entropy)
+    np.testing.assert_allclose(loss(LOGITS, SOFT / 4, 0.3), loss(LOGITS, SOFT, 0.3) / 4, rtol=1e-5)
+
+
 def test_labels_broadcast_as_in_optax():
     ours = jax.jit(smoothed_cross_entropy)
     for soft in (SOFT[0, 0], SOFT[:1]):
