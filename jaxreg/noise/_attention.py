@@ -16,7 +16,6 @@ from jaxreg._core import bits, checks, dtypes, sharding
 from jaxreg._core.sharding import AxisName
 from jaxreg.noise._attention_tiles import attend
 from jaxreg.noise._attention_weights import Block, Form, Pairs
-from jaxreg.noise._common import gain
 
 
 def _logits_shape(query: Array, key_: Array, value: Array) -> tuple[int, ...]:
@@ -74,7 +73,6 @@ def _attention(
     block: Block,
     scale: Array,
     offset: Array,
-    valid: Array,
     *,
     form: Form,
     shared: bool,
@@ -87,12 +85,8 @@ def _attention(
     query, broken_query = _cleaned(block.query, heads)
     query = (query.astype(wide) * scale.astype(wide)).astype(dtype)
     key_, value = (x.astype(dtype) for x in (block.key_, block.value))
-    if pairs.masks or pairs.segments or pairs.bias is not None or form.window != (None, None):
-        (key_, broken_key), (value, broken_value) = _cleaned(key_, heads), _cleaned(value, heads)
-        pairs = pairs._replace(broken=(broken_key | broken_value).mT)
-    else:
-        key_, value = key_.swapaxes(-2, -3), value.swapaxes(-2, -3)
-
+    (key_, broken_key), (value, broken_value) = _cleaned(key_, heads), _cleaned(value, heads)
+    pairs = pairs._replace(broken=(broken_query, (broken_key | broken_value).mT))
     key_, value = key_.mT, value.mT
 
     # Only their type is read. Shards of a batch that share the mask must not be told apart by it.
@@ -109,11 +103,7 @@ def _attention(
         pairs = pairs._replace(positions=positions)
 
     block = block._replace(query=query, key_=key_, value=value, pairs=pairs)
-    sums, weights = attend(block, form, with_weights)
-    broken = (sums.peak == jnp.finfo(wide).max) | (broken_query & (sums.total != 0)) | ~valid
-    output = dtypes.widen(sums.values) * gain(block.rate, wide).astype(wide)
-    output = checks.poison(output, ~broken).astype(dtype).swapaxes(-2, -3)
-    return output, None if weights is None else checks.poison(weights, ~broken)
+    return attend(block, form, with_weights)
 
 
 @functools.partial(jax.jit, static_argnames=("form", "shared", "axis_name", "with_weights"))
@@ -230,10 +220,9 @@ def dropout_attention(
     pairs = Pairs(bias, () if mask is None else (mask,), None, segments, None, None)
     # A user's einsums may be Flax modules, which cannot be called under a plain `jit`.
     output, weights = (_attention if einsums else _compiled)(
-        Block(query, key_, value, pairs, soft_cap, key, rate),
+        Block(query, key_, value, pairs, soft_cap, key, rate, valid & ~jnp.isnan(rate)),
         jnp.asarray(scale),
         offset,
-        jnp.asarray(valid) & ~jnp.isnan(rate),
         form=form,
         shared=checks.boolean("broadcast_dropout", broadcast_dropout),
         axis_name=axis_name,

@@ -17,13 +17,13 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxreg._core import cpu_attention, dtypes, sharding
-from jaxreg.noise._attention_weights import Block, Form, Sums, merge, share, weigh
+from jaxreg.noise._attention_weights import Block, Form, Sums, merge, normalized, weigh
 
 # Up to _SHORT squared, the logits are made whole. No tile is made smaller than that to skip work.
 _SHORT = 256
 # Spans of queries, each with all the keys that it sees, move fewer bytes than a loop over tiles.
 # But each is compiled, and together they take memory that is quadratic, so both are bounded.
-_SPANS = 4
+_SPANS, _SPAN = 4, 128
 
 
 class Plan(NamedTuple):
@@ -50,7 +50,7 @@ def _plan(block: Block, form: Form, longest_spans: int, side: int) -> Plan:
     *_, queries, depth = block.query.shape
     keys = block.key_.shape[-1]
     reach = math.inf if None in (*form.window, form.offset) else sum(form.window)  # pyright: ignore
-    height = _part(queries, max(_SHORT, math.ceil(queries / _SPANS)))
+    height = _part(queries, max(_SPAN, math.ceil(queries / _SPANS)))
     if max(queries, keys) <= longest_spans and height <= max(_SHORT, reach):
         return Plan(height, None)
     # A tile of shallow heads would outweigh the operands.
@@ -142,8 +142,10 @@ def _nothing(block: Block) -> Sums:
     return Sums(values, zeros, zeros.real + jnp.finfo(wide).min)
 
 
-def _divided(sums: Sums, dtype: Any) -> Sums:
-    return sums._replace(values=share(sums.values, sums.total).astype(dtype))
+def _finished(sums: Sums, block: Block) -> Sums:
+    """The sums with the final output as `values`, so that the gradient needs no other copy."""
+    output = normalized(sums.values, sums, block).astype(block.query.dtype)
+    return sums._replace(values=output.swapaxes(-2, -3))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
@@ -156,7 +158,7 @@ def _tiled(block: Block, form: Form, plan: Plan) -> Sums:
         return jax.tree.map(lambda x, tile: _place(x, tile, rows), so_far, merged)
 
     result = _over_tiles(block, form, plan, sums, combine, _nothing(block))
-    return _divided(result, block.query.dtype)
+    return _finished(result, block)
 
 
 def _change(block: Block, peak: Array, tangents: Block, form: Form, plan: Plan) -> Any:
@@ -188,8 +190,10 @@ def _tiled_jvp(form: Form, plan: Plan, primals: Any, tangents: Any) -> tuple[Sum
     @jax.checkpoint
     def derivative(block: Block, result: Sums, moving: Block) -> tuple[Array, Array]:
         values, total = _change(block, result.peak, moving, form, plan)
-        values = share(values - total * dtypes.widen(result.values), result.total)
-        return values.astype(result.values.dtype), total
+        output = dtypes.widen(result.values).swapaxes(-2, -3)
+        values -= total * jnp.where(jnp.isnan(output), 0, output)
+        values = normalized(values, result, block, otherwise=0)
+        return values.astype(result.values.dtype).swapaxes(-2, -3), total
 
     result = _tiled(primals[0], form, plan)
     moving = jax.tree.map(lambda t: None if isinstance(t, SymbolicZero) else t, tangents[0])
@@ -197,13 +201,13 @@ def _tiled_jvp(form: Form, plan: Plan, primals: Any, tangents: Any) -> tuple[Sum
     return result, jax.tree.map(jnp.zeros_like, result)._replace(values=values, total=total)
 
 
-def attend(block: Block, form: Form, with_weights: bool) -> tuple[Sums, Array | None]:
-    """The sums over all keys, with `values` divided by `total`, and the softmax if asked for."""
+def attend(block: Block, form: Form, with_weights: bool) -> tuple[Array, Array | None]:
+    """The output, `[*batch, length, heads, depth]`, and the softmax if it is asked for."""
     area = block.query.shape[-2] * block.key_.shape[-1]
     if with_weights or form.einsums or jax.export.is_symbolic_dim(area) or area <= _SHORT**2:
         sums, weights = weigh(block, form)
-        weights = share(weights, sums.total) if with_weights else None
-        return _divided(sums, block.query.dtype), weights
+        weights = normalized(weights, sums, block) if with_weights else None
+        return _finished(sums, block).values, weights
     # Under `shard_map`, a shared operand then has its gradient summed once, and not in each tile.
     axes = sharding.varying(block)
 
@@ -214,4 +218,4 @@ def attend(block: Block, form: Form, with_weights: bool) -> tuple[Sums, Array | 
         functools.partial(_tiled, jax.tree.map(vary, block) if axes else block, form),
         _plan(block, form, longest_spans=4096, side=1024),
         on_cpu=_plan(block, form, longest_spans=1024, side=512),
-    ), None
+    ).values, None

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxreg._core import bits, dtypes
+from jaxreg.noise._common import gain
 
 # A bias below this leaves a weight of exactly 0, so it is an additive mask.
 _HIDING = -1000
@@ -18,8 +20,8 @@ _HIDING = -1000
 class Pairs(NamedTuple):
     """What is known of each pair of a query and a key. All broadcast to the logits, at their rank.
 
-    `places` and `segments` have one array for the queries and one for the keys. `positions` are
-    those of `bits.positions`. `broken` flags the keys whose key or value was not finite.
+    `places`, `segments` and `broken` have one array for the queries and one for the keys. `broken`
+    flags those that were not finite. `positions` are those of `bits.positions`.
     """
 
     bias: Array | None
@@ -27,13 +29,14 @@ class Pairs(NamedTuple):
     places: tuple[Array, Array]
     segments: tuple[Array, Array] | None
     positions: list[Array | None] | None
-    broken: Array | None
+    broken: tuple[Array, Array] | None
 
 
 class Block(NamedTuple):
     """The operands. The query is scaled, and `[*batch, heads, length, depth]`.
 
-    The key and the value are `[*batch, heads, depth, length]`.
+    The key and the value are `[*batch, heads, depth, length]`, which gives their gradients the
+    faster order of operands on CPU. `valid` is False if a traced argument failed its check.
     """
 
     query: Array
@@ -43,6 +46,7 @@ class Block(NamedTuple):
     soft_cap: Array | None
     key: Array | None
     rate: Array
+    valid: Array
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,9 +123,11 @@ def _mix(weights: Array, value: Array, form: Form) -> Array:
 def _masked(logits: Array, pairs: Pairs, form: Form) -> Array:
     (query, key_), (before, after), masks = pairs.places, form.window, [*pairs.masks]
     if pairs.broken is not None:
-        # The largest float, as a row's peak, tells that the row saw a broken key.
-        seen = pairs.broken if pairs.bias is None else pairs.broken & (pairs.bias.real > _HIDING)
-        logits = jnp.where(seen, jnp.finfo(logits.dtype).max, logits)
+        # The largest float, as a row's peak, tells that the row is broken. Unlike NaN, it does not
+        # reach the gradients of the other rows.
+        broken = jnp.logical_or(*pairs.broken)
+        broken = broken if pairs.bias is None else broken & (pairs.bias.real > _HIDING)
+        logits = jnp.where(broken, jnp.finfo(logits.dtype).max, logits)
     if before is not None:
         masks.append(key_ >= query - before)
     if after is not None:
@@ -147,7 +153,8 @@ def weigh(block: Block, form: Form, peak: Array | None = None) -> tuple[Sums, Ar
     kept = weights = jnp.exp(logits - peak.astype(logits.dtype))
     if block.key is not None and pairs.positions is not None:
         words = bits.words_of(block.key, form.whole, pairs.positions)
-        kept = jnp.where(bits.keep(words, block.rate), weights, 0)
+        factor = gain(block.rate, weights.dtype).astype(weights.dtype)
+        kept = jnp.where(bits.keep(words, block.rate), weights * factor, 0)
     return Sums(_mix(kept, block.value, form), weights.sum(-1, keepdims=True), peak), weights
 
 
@@ -158,6 +165,7 @@ def merge(a: Sums, b: Sums) -> Sums:
     return Sums(left * a.values + right * b.values, left * a.total + right * b.total, peak)
 
 
-def share(x: Array, total: Array) -> Array:
-    """`x / total`, for the softmax. A query that attends nowhere has a total of 0, and gives 0."""
-    return x * (1 / jnp.where(total == 0, 1, total))
+def normalized(x: Array, sums: Sums, block: Block, otherwise: float = math.nan) -> Array:
+    """`x / total`. A query that attends nowhere gives 0, and a broken one gives `otherwise`."""
+    sound = block.valid & (sums.peak != jnp.finfo(sums.peak.dtype).max)
+    return jnp.where(sound, x * (1 / jnp.where(sums.total == 0, 1, sums.total)), otherwise)

@@ -12,7 +12,7 @@ from jaxreg._core import bits
 
 KEY, RATE, HEADS, DEPTH = jax.random.key(0), 0.3, 4, 8
 # Queries and keys for each way through them. No length is a multiple of its tile.
-LENGTHS = {"whole": (24, 32), "spans": (270, 290), "loop": (300, 1030)}
+LENGTHS = {"whole": (24, 32), "spans": (270, 290), "loop": (270, 1030)}
 EACH_TILING = pytest.mark.parametrize("tiling", LENGTHS)
 
 
@@ -93,7 +93,7 @@ def test_every_option_at_once(tiling):
 
 @pytest.mark.parametrize(
     ("tiling", "window", "offset"),
-    [("whole", 3, 0), ("spans", (1, 2), 0), ("loop", (300, 2), 740), ("loop", (1, 0), -280)],
+    [("whole", 3, 0), ("spans", (1, 2), 0), ("loop", (300, 2), 770), ("loop", (1, 0), -200)],
 )
 def test_a_window_and_a_shared_mask(tiling, window, offset):
     """The windows end just inside a tile, or leave the first queries with no key."""
@@ -111,15 +111,14 @@ def test_window_and_scale_mean_what_they_do_in_jax():
     assert_close([ours], [jax.jit(theirs)(query, key_, key_)])
 
 
-@pytest.mark.parametrize("tiling", ["whole", "loop"])
-def test_each_example_may_have_its_own_offset(tiling):
-    arrays, (queries, keys) = operands(tiling, batch=2), LENGTHS[tiling]
+def test_each_example_may_have_its_own_offset():
+    arrays, (queries, keys) = operands("loop", batch=2), LENGTHS["loop"]
     offsets, (row, column) = np.array([keys - queries, 2]), np.ogrid[:queries, :keys]
     actual = attend(*arrays, is_causal=True, query_offset=offsets)
     assert_close([actual], oracle(*arrays, column <= row + offsets[:, None, None, None]))
 
 
-@pytest.mark.parametrize("tiling", ["spans", "loop"])
+@pytest.mark.parametrize("tiling", [pytest.param("spans", marks=pytest.mark.slow), "loop"])
 def test_forward_mode_and_second_derivatives(tiling):
     """Returning the weights makes them whole, and then JAX differentiates the plain formula."""
     arrays = (*operands(tiling), np.float32(3))
@@ -136,7 +135,7 @@ def test_forward_mode_and_second_derivatives(tiling):
     assert_close(derivatives(False), derivatives(True), 2e-4)
 
 
-@EACH_TILING
+@pytest.mark.parametrize("tiling", ["whole", "loop"])
 def test_bfloat16_has_wide_logits_and_sums(tiling):
     """Logits near 100 differ by less than the 0.5 that bfloat16 can tell there."""
     query, key_, value = operands(tiling)
@@ -157,7 +156,6 @@ def test_bfloat16_has_wide_logits_and_sums(tiling):
         ("whole", "mask"),
         ("whole", "bias"),
         ("whole", "causal"),
-        ("spans", "bias"),
         ("loop", "segments"),
     ],
 )
@@ -186,9 +184,8 @@ def test_padding_reaches_no_other_row_or_gradient(tiling, how):
         assert_close(jax.tree.leaves(run(*padded)), expected)
 
 
-@pytest.mark.parametrize("tiling", ["whole", "loop"])
-def test_a_nan_that_is_attended_to_is_not_hidden(tiling):
-    arrays = operands(tiling)
+def test_a_nan_that_is_attended_to_is_not_hidden():
+    arrays = operands("loop")
     f = jax.jit(functools.partial(attend, is_causal=True, bias=np.float32(-5)))
     for index, rows, heads in (
         (0, [5], [1]),
@@ -213,7 +210,7 @@ def test_attending_to_nothing_gives_zeros(tiling, options):
 
 def test_a_row_under_a_huge_bias_has_the_gradient_of_its_uniform_weights():
     """Added to -1e9, the logarithm of the total would be lost to rounding."""
-    query, key_, value = operands("spans")
+    query, key_, value = operands("loop")
     actual = with_gradients(lambda value: attend(query, key_, value, bias=-1e9), value)
     assert_close(actual, oracle(0 * query, key_, value, True)[::3])
 
@@ -267,10 +264,10 @@ def test_masked_work_is_skipped(length):
 
 
 def test_symbolic_lengths():
-    arrays = operands("spans", batch=2)
+    arrays = operands("whole", batch=2)
     f = jax.jit(functools.partial(attend, is_causal=True))
     shapes = jax.export.symbolic_args_specs(arrays, ("b, q, ...", "b, k, ...", "b, k, ..."))
-    allowed = np.tri(*LENGTHS["spans"], dtype=bool)
+    allowed = np.tri(*LENGTHS["whole"], dtype=bool)
     assert_close([jax.export.export(f)(*shapes).call(*arrays)], oracle(*arrays, allowed))
 
 

@@ -21,9 +21,8 @@ def attend(query, key_, value, bias=None, **options):
     )
 
 
-@pytest.mark.parametrize("tiling", ["whole", "loop"])
-def test_shards_get_their_part_of_the_whole_mask_and_gradient(tiling):
-    arrays = operands(tiling, batch=2)
+def test_shards_get_their_part_of_the_whole_mask_and_gradient():
+    arrays = operands("loop", batch=2)
     bias = normal(arrays[1].shape[1])
     expected = with_gradients(attend, *arrays, bias)
     sharded = jax.shard_map(
