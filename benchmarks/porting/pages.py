@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import numpy as np
 import optax
 
 import jaxreg
@@ -20,7 +19,7 @@ OURS = {
     for module in (jaxreg, augment, linen, optim)
     for name in module.__all__
 } | {"jaxreg": jaxreg, "augment": augment, "optim": optim, "reg": linen}
-OURS |= {"optax": optax, "key": KEY, "tan": np.tan, "radians": np.radians}
+OURS |= {"optax": optax, "key": KEY}
 
 
 class Row(NamedTuple):

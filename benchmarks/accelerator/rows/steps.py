@@ -16,7 +16,7 @@ import optax
 
 import jaxreg
 from benchmarks.accelerator import models, plain_deit
-from benchmarks.accelerator.row import Row, images, integers, key
+from benchmarks.accelerator.row import Budget, Row, images, integers, key
 from jaxreg import augment, optim, select
 from jaxreg import linen as reg
 
@@ -130,6 +130,8 @@ ROWS = [
             plain_loss,
             optax.chain(optax.add_decayed_weights(1e-4, kernels), sgd),
         ),
+        # Our norms alone add 6 MiB to 5,372, all the rest alone 10, and both together 10.
+        budget=Budget(temporaries=1.002, why="XLA packs the buffers 0.2% less tightly"),
     ),
     step(
         "step[DeiT-S]",

@@ -173,12 +173,25 @@ def ragged_input(row):
     assert compare.raises((TypeError, ValueError), crop)
 
 
-@difference("Interpolation")
+@option("--train-interpolation")
 def interpolation(row):
-    image = Image.fromarray(patches(1, 96, 96)[0])
-    ours = np.float32(augment.resized_crop(np.asarray(image), 40))
-    assert np.abs(ours - image.resize((40, 40), Image.Resampling.BILINEAR)).max() <= 1
-    assert np.abs(ours - image.resize((40, 40), Image.Resampling.BICUBIC)).max() > 1
+    x = patches(1, 96, 96) // 2 + 64
+    steps = create_transform(40, True, scale=(1, 1), ratio=(1, 1), interpolation="bicubic")
+    theirs = np.float32(each_pil(steps.transforms[0], x))
+    assert np.abs(augment.resized_crop(x, 40, **row.options()) - theirs).max() <= 1
+    assert np.abs(augment.resized_crop(x, 40) - theirs).max() > 1
+
+
+@difference("Bicubic warps")
+def cubics(row):
+    """Half a pixel's shift of a line shows the filter's weights, which sum to 1."""
+    line = np.eye(1, 9, 4, np.float32).repeat(9, 0)
+    theirs = Image.fromarray(line).transform(
+        (9, 9), Image.Transform.AFFINE, (1, 0, -0.5, 0, 1, 0), Image.Resampling.BICUBIC
+    )
+    ours = augment.translate(line[..., None], 0.5, interpolation="bicubic")
+    same(np.asarray(theirs)[4, 3:7], np.array([-2, 10, 10, -2]) / 16)
+    same(ours[4, 3:7, 0], np.array([-1, 9, 9, -1]) / 16)
 
 
 @difference("Border of a warp")

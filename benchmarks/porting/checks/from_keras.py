@@ -127,12 +127,12 @@ def rotation(row):
     x = compare.copies(compare.coordinates())
     ours, theirs = row.ours(x=x, f=0.1), noisy(row.theirs(layers, f=0.1), x)
     same_distribution(compare.linear_maps(ours), compare.linear_maps(theirs))
-    # At one angle, every pixel agrees, borders included. Keras turns the other way.
+    # At one angle, every pixel agrees, borders included.
     fixed = types.SimpleNamespace(
         random_rotate=lambda key, x, degrees, **options: augment.rotate(x, degrees, **options)
     )
     x = normal(1, 20, 30, 3)
-    same(row.ours(x=x, f=0.1, augment=fixed), noisy(layers.RandomRotation((-0.1, -0.1)), x), 1e-3)
+    same(row.ours(x=x, f=0.1, augment=fixed), noisy(layers.RandomRotation((0.1, 0.1)), x), 1e-3)
 
 
 @check("RandomFlip")

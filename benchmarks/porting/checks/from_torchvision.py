@@ -5,7 +5,6 @@ from benchmarks.augment_photos import patches
 from benchmarks.porting import compare
 from benchmarks.porting.compare import copies, each, linear_maps, same, same_distribution
 from benchmarks.porting.pages import KEY, section
-from jaxreg import augment
 
 check = section("Other recipes")
 PICTURE = np.float32(patches(1, 16, 16)[0] / 510 + 0.1)
@@ -22,21 +21,12 @@ def crop(row):
     assert distinct(row.ours(x=x)) == distinct(each(row.theirs(v2), x))
 
 
-@check("RandomRotation", "RandomAffine(d)")
-def rotation(row):
+@check("RandomRotation", "RandomAffine")
+def warp(row):
     x = copies(compare.coordinates())
-    ours, theirs = np.asarray(row.ours(x=x, d=40)), each(row.theirs(v2, d=40), x)
+    ours, theirs = np.asarray(row.ours(x=x, d=40, s=40)), each(row.theirs(v2, d=40, s=40), x)
     same_distribution(linear_maps(ours), linear_maps(theirs))
     same_distribution(*((y == 0).mean((1, 2, 3)) for y in (ours, theirs)))
-
-
-@check("RandomAffine(0")
-def shear(row):
-    x = copies(compare.coordinates())
-    ours = augment.random_affine(KEY, x, interpolation="nearest", **row.options(s=20))
-    ours, theirs = linear_maps(ours), linear_maps(each(row.theirs(v2, s=20), x))
-    same_distribution(ours, theirs)
-    same(np.ptp(ours, axis=0), np.ptp(theirs, axis=0))
 
 
 @check("ColorJitter")
