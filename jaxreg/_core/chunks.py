@@ -30,8 +30,8 @@ def size_for(f: Callable[..., Any], *arguments: Any) -> int:
         arguments,
     )
     # The buffers are laid out before the machine code is optimized, and this program never runs.
-    compiled = jax.jit(f).lower(*shapes).compile({"xla_backend_optimization_level": 0})
-    memory: Any = compiled.memory_analysis()
+    options: Any = {"xla_backend_optimization_level": 0}
+    memory: Any = jax.jit(f).lower(*shapes).compile(options).memory_analysis()
     return max(1, BUDGET_BYTES // max(1, memory.temp_size_in_bytes + memory.output_size_in_bytes))
 
 

@@ -27,7 +27,7 @@ class Layout(NamedTuple):
 
     groups: tuple[int, ...]
     lengths: tuple[int, ...]
-    count: int
+    chunks: int
 
     @classmethod
     def of(cls, shape: tuple[int, ...], devices: int, count: int) -> "Layout":
@@ -39,20 +39,20 @@ class Layout(NamedTuple):
         return cls(groups, lengths, count)
 
     def split(self, x: Array) -> Array:
-        """From `[*tokens, k]` to `[count, ..., k]`, with as few axes as the shards allow."""
+        """From `[*tokens, k]` to `[chunks, ..., k]`, with as few axes as the shards allow."""
         rank, length, k = len(self.groups), math.prod(self.lengths), x.shape[-1]
-        size = (length + self.count - 1) // self.count
+        size = (length + self.chunks - 1) // self.chunks
         x = x.reshape(*(n for pair in zip(self.groups, self.lengths, strict=True) for n in pair), k)
         x = jnp.moveaxis(x, range(0, 2 * rank, 2), range(rank)).reshape(*self.groups, length, k)
-        x = _resized(x, rank, self.count * size).reshape(*self.groups, self.count, size, k)
+        x = _resized(x, rank, self.chunks * size).reshape(*self.groups, self.chunks, size, k)
         *outer, inner = [group for group in self.groups if group > 1] or [1]
-        return jnp.moveaxis(x, rank, 0).reshape(self.count, *outer, inner * size, k)
+        return jnp.moveaxis(x, rank, 0).reshape(self.chunks, *outer, inner * size, k)
 
     def join(self, x: Array) -> Array:
-        """From `[count, ..., 1]` to `[*tokens]`."""
+        """From `[chunks, ..., 1]` to `[*tokens]`."""
         rank, size = len(self.groups), math.prod(x.shape[1:]) // math.prod(self.groups)
-        x = jnp.moveaxis(x.reshape(self.count, *self.groups, size), 0, rank)
-        x = _resized(x.reshape(*self.groups, self.count * size), rank, math.prod(self.lengths))
+        x = jnp.moveaxis(x.reshape(self.chunks, *self.groups, size), 0, rank)
+        x = _resized(x.reshape(*self.groups, self.chunks * size), rank, math.prod(self.lengths))
         x = jnp.moveaxis(x.reshape(self.groups + self.lengths), range(rank), range(0, 2 * rank, 2))
         return x.reshape([a * b for a, b in zip(self.groups, self.lengths, strict=True)])
 

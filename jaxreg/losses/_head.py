@@ -67,7 +67,7 @@ def checked(
     layers: dict[str, tuple[Any, Any, Any]],
     labels: ArrayLike,
     *,
-    weights: ArrayLike | None,
+    weights: Any,
     ignore_index: int | None,
     where: ArrayLike | None,
     soft_cap: ArrayLike | None,
@@ -152,7 +152,7 @@ def in_chunks(loop: Callable[[Layout, Inputs], Any], plan: Plan, inputs: Inputs)
     shape, kernel = inputs.tokens.labels.shape[:-1], inputs.kernels[0]
     narrow = kernel.dtype.itemsize < 4 and not plan.wide_logits
     count = _count(math.prod(shape), plan.chunk_size, devices, narrow)
-    loop, size = functools.partial(loop, Layout.of(shape, devices, count)), kernel.shape[1]
+    run, size = functools.partial(loop, Layout.of(shape, devices, count)), kernel.shape[1]
     # The features of padding may be NaN, which would reach the kernel's gradient.
     counts = inputs.tokens.weights != 0
     inputs = inputs._replace(hidden=tuple(masked(counts, hidden) for hidden in inputs.hidden))
@@ -164,16 +164,14 @@ def in_chunks(loop: Callable[[Layout, Inputs], Any], plan: Plan, inputs: Inputs)
         head = inputs.head
         where = jnp.ones(size, bool) if head.where is None else head.where
         kernels, biases, where = jax.tree.map(pad, (inputs.kernels, head.biases, where))
-        return loop(
-            inputs._replace(kernels=kernels, head=head._replace(biases=biases, where=where))
-        )
+        return run(inputs._replace(kernels=kernels, head=head._replace(biases=biases, where=where)))
 
     # An accelerator would pad an odd number of classes anew in each chunk. A kernel that may be
     # split between devices is left as it is.
     is_odd = isinstance(size, int) and size > 1024 and size % 8 != 0
     if is_odd and not plan.shards and math.gcd(size, devices) == 1:
-        return cpu_losses.unless_on_cpu(aligned, loop, inputs)
-    return loop(inputs)
+        return cpu_losses.unless_on_cpu(aligned, run, inputs)
+    return run(inputs)
 
 
 def _count(tokens: int, chunk_size: int | None, devices: int, narrow: bool) -> int:

@@ -238,7 +238,7 @@ def _statistics_jvp(primals: tuple, tangents: tuple) -> tuple[Statistics, Statis
         return change
 
     dkl = None
-    if q is not None:
+    if q is not None and values.kl is not None:
         dkl = by_logits(_weighted(probabilities, log_p - q.log_p() - values.kl))
         dkl += along(dreference)(jnp.exp(q.log_p()) - probabilities)
     dcross_entropies = tuple(map(dcross_entropy, targets, dtargets))

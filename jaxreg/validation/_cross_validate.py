@@ -48,9 +48,9 @@ class CrossValidation(NamedTuple):
 class _Options(NamedTuple):
     mode: str
     chunk_size: int | None
+    traced_folds: bool
     train_scores: bool
     keep_models: bool
-    traced_folds: bool
 
 
 def cross_validate(
@@ -115,7 +115,7 @@ def cross_validate(
     extras = map(checks.boolean, ("train_scores", "keep_models"), (train_scores, keep_models))
     stacked = _folds.stack(folds, n)
     traced_folds = checks.is_traced(stacked.train.indices)
-    options = _Options(mode, chunks.check_size(chunk_size), *extras, traced_folds)
+    options = _Options(mode, chunks.check_size(chunk_size), traced_folds, *extras)
     result = _run(fit, score, options, data, candidates, stacked, regularization)
     if not checks.is_traced(result.best_index) and int(result.best_index) < 0:
         raise FloatingPointError(
