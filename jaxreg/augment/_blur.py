@@ -39,21 +39,29 @@ def _by_slices(axis: int, image: Array, weights: Array) -> Array:
     ).reshape(image.shape)
 
 
-def _by_index(axis: int, image: Array, weights: Array) -> Array:
-    radius, length = len(weights) // 2, image.shape[axis]
-    index = jnp.arange(length, dtype=np.int32) - radius
+def _neighbours(tap: Any, weights: Array, length: int) -> Array:
+    index = jnp.arange(length, dtype=np.int32) + (tap - len(weights) // 2)
+    return _sampling.fold(index, length, "reflect")
 
+
+def _by_index(axis: int, image: Array, weights: Array) -> Array:
     def shifted(tap: Any) -> Array:
-        return jnp.take(image, _sampling.fold(index + tap, length, "reflect"), axis, mode="clip")
+        return jnp.take(image, _neighbours(tap, weights, image.shape[axis]), axis, mode="clip")
 
     return _resize.weighted(weights, shifted)
+
+
+def _by_matrix(axis: int, image: Array, weights: Array) -> Array:
+    """XLA's GPU compiler takes minutes over the gradient of the slices."""
+    length = image.shape[axis]
+    return _resize.by_matrix(image, axis, weights, lambda tap: _neighbours(tap, weights, length))
 
 
 @cpu_augment.staged
 def _convolve(image: Array, weights: Array, axis: int) -> Array:
     """Along one axis, with the image reflected at its edges."""
-    ways = (functools.partial(way, axis) for way in (_by_slices, _by_index))
-    return _pixels.narrow(cpu_augment.instead(*ways, image, weights), image.dtype)
+    *ways, slopes = (functools.partial(way, axis) for way in (_by_slices, _by_index, _by_matrix))
+    return _pixels.narrow(cpu_augment.instead(*ways, image, weights, slopes=slopes), image.dtype)
 
 
 def _blur_one(image: Array, sigma: Array, *, radius: int, trims: bool) -> Array:

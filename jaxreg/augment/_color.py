@@ -47,7 +47,7 @@ def sharpness_one(image: Array, factor: Array) -> Array:
 def _gamma_one(image: Array, gamma: Array, gain: Array) -> Array:
     values = dtypes.widen(image) / _pixels.white(image)
     # The inner `where` keeps the infinite slope at black out of the gradient.
-    powers = jnp.where(values > 0, jnp.exp(gamma * jnp.log(jnp.where(values > 0, values, 1))), 0)
+    powers = jnp.where(values <= 0, 0, jnp.exp(gamma * jnp.log(jnp.where(values <= 0, 1, values))))
     return _pixels.saturate(gain * _pixels.white(image) * powers, image)
 
 

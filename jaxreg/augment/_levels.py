@@ -28,7 +28,11 @@ def solarize_one(image: Array, threshold: Array) -> Array:
 
 def posterize_one(image: Array, bits: Array) -> Array:
     mask = (0xFF00 >> jnp.round(bits).astype(np.int32)).astype(np.uint8)
-    return jnp.where(bits >= 8, image, _pixels.from_levels(_pixels.to_levels(image) & mask, image))
+    return jnp.where(
+        (bits >= 8) | jnp.isnan(image),
+        image,
+        _pixels.from_levels(_pixels.to_levels(image) & mask, image),
+    )
 
 
 def autocontrast_one(image: Array) -> Array:
@@ -55,7 +59,7 @@ def equalize_one(image: Array) -> Array:
     offsets = 256 * jnp.arange(image.shape[2], dtype=np.int32)[None, None]
     bins = _pixels.to_levels(image).astype(np.int32) + offsets
     table, changes = _equalizing_table(bins, image)
-    return jnp.where(changes, _pixels.take(table, bins), image)
+    return jnp.where(changes & ~jnp.isnan(image), _pixels.take(table, bins), image)
 
 
 def invert(images: Images, *, value_range: ValueRange = None) -> Transformed:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core import cpu_augment, dtypes
+from jaxreg._core import cpu, cpu_augment, dtypes
 
 _WHITE = {np.dtype(np.uint8): 255.0, np.dtype(np.uint16): 65535.0}
 
@@ -25,9 +25,9 @@ def white(image: Array) -> float:
     return _WHITE.get(image.dtype, 1.0)
 
 
-def is_unit(values: Array) -> Array:
-    """Whether floats are from 0 to 1, give or take the overshoot of a filter or of added noise."""
-    return jnp.abs(values - 0.5) <= 1
+def is_off_scale(values: Array) -> Array:
+    """Whether floats lie further outside 0 to 1 than overshoot or added noise would take them."""
+    return jnp.abs(dtypes.widen(values) - 0.5) > 1
 
 
 def clip(values: Array, low: ArrayLike, high: ArrayLike) -> Array:
@@ -96,7 +96,8 @@ def per_channel(reduce: Callable[..., Array], image: Array) -> Array:
     """A reduction, such as `jnp.min`, over the pixels of each channel."""
 
     def by_rows(image: Array) -> Array:
-        return reduce(reduce(rows(image), 0).reshape(image.shape[1:]), 0)
+        # Whole rows vectorize. Stored, their result is not merged back into one slow reduction.
+        return reduce(cpu.stored(reduce(rows(image), 0)).reshape(image.shape[1:]), 0)
 
     return cpu_augment.instead(by_rows, lambda image: reduce(image, (0, 1)), image)
 
@@ -140,6 +141,10 @@ class ByValue:
         channel = self.spread(jnp.arange(self.shape[2], dtype=np.int32))
         return take(self.image.ravel(), pixel * self.shape[2] + channel)
 
+    def read_or(self, pixel: Array, exists: Array, fill: Array) -> Array:
+        """The same, with the fill wherever no pixel exists."""
+        return jnp.where(exists, self.read(pixel), fill)
+
 
 class ByPixel(ByValue):
     """The same, with one index for all the channels of a pixel."""
@@ -149,3 +154,8 @@ class ByPixel(ByValue):
 
     def read(self, pixel: Array) -> Array:
         return take(lax.collapse(self.image, 0, 2), pixel[..., 0])
+
+    def read_or(self, pixel: Array, exists: Array, fill: Array) -> Array:
+        # The indices vectorize on their own, but not in one loop with the reads.
+        pixel = jnp.where(exists, pixel, -1)
+        return cpu.apart(lambda: jnp.where(pixel < 0, fill, self.read(jnp.maximum(pixel, 0))))

@@ -73,18 +73,17 @@ def _at_once(image: Array, down: _Taps, across: _Taps) -> Array:
     )
 
 
+def by_matrix(image: Array, axis: int, weights: Array, index: Callable[[Any], Array]) -> Array:
+    """A filter along one axis, whose gradient is a product and not a scatter for each tap."""
+    pixels = jnp.arange(image.shape[axis], dtype=np.int32)[None]
+    matrix = weighted(weights, lambda tap: (index(tap)[:, None] == pixels).astype(weights.dtype))
+    formula = ("yi,ixc->yxc", "xj,yjc->yxc")[axis]
+    return jnp.einsum(formula, matrix, dtypes.widen(image), precision="highest")
+
+
 def _by_matrices(image: Array, down: _Taps, across: _Taps) -> Array:
-    """Its gradient is two more products, where that of a read is a scatter for each tap."""
-
-    def matrix(taps: _Taps, side: int) -> Array:
-        offsets = jnp.arange(side, dtype=np.int32)[None] - taps.first[:, None]
-        return weighted(
-            taps.weights[..., None], lambda tap: (offsets == tap).astype(taps.weights.dtype)
-        )
-
-    rows, columns = matrix(down, image.shape[0]), matrix(across, image.shape[1])
-    shorter = jnp.einsum("yi,ijc->yjc", rows, dtypes.widen(image), precision="highest")
-    return jnp.einsum("xj,yjc->yxc", columns, shorter, precision="highest")
+    shorter = by_matrix(image, 0, down.weights[..., None], lambda tap: down.first + tap)
+    return by_matrix(shorter, 1, across.weights[..., None], lambda tap: across.first + tap)
 
 
 def _in_two_passes(image: Array, down: _Taps, across: _Taps, dtype: Any) -> Array:

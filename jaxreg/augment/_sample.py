@@ -170,8 +170,11 @@ def poison(tree: Any, valid: Array) -> Any:
     """
 
     def spoil(values: Array) -> Array:
-        inexact = jnp.issubdtype(values.dtype, jnp.inexact)
+        # Arithmetic, since a select would keep the loop that makes the values from vectorizing.
         keep = jnp.expand_dims(valid, range(valid.ndim, values.ndim))
-        return jnp.where(keep, values, np.array(np.nan if inexact else 0, values.dtype))
+        if not jnp.issubdtype(values.dtype, jnp.inexact):
+            return values * keep.astype(values.dtype)
+        wide = dtypes.widen(values)
+        return (wide + jnp.where(keep, 0, np.nan).astype(wide.dtype)).astype(values.dtype)
 
     return jax.tree.map(spoil, tree)

@@ -67,7 +67,7 @@ def fold(index: Array, length: Any, border: str) -> Array:
 def _are_fractions(images: Array) -> Array:
     """For each image, whether it lies from 0 to 1 and is not a mask of whole numbers."""
     values, axes = dtypes.widen(images), (-3, -2, -1)
-    return _pixels.is_unit(values).all(axes) & (values != jnp.round(values)).any(axes)
+    return ~_pixels.is_off_scale(values).any(axes) & (values % 1 > 0).any(axes)
 
 
 def checked(

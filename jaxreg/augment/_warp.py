@@ -36,12 +36,6 @@ def _nearest(at: Array, length: int, border: str) -> tuple[Array, Array]:
     return folded, (folded == index) | (border != "constant")
 
 
-@cpu_augment.staged
-def _copy(grid: _pixels.ByValue, pixel: Array, fill: Array) -> Array:
-    """These pixels, and the fill for -1."""
-    return jnp.where(pixel < 0, fill, grid.read(jnp.maximum(pixel, 0))).reshape(grid.shape)
-
-
 def _taps(at: Array, length: int, sampling: Sampling) -> list[tuple[Array, Array]]:
     """The pixels near a coordinate, and their weights."""
     below, (reach, weight) = jnp.floor(at), _sampling.FILTERS[sampling.interpolation]
@@ -64,7 +58,7 @@ def _interpolate(
         (column, in_x), (row, in_y) = (
             _nearest(*axis, sampling.border) for axis in ((x, width), (y, height))
         )
-        return _copy(grid, jnp.where(in_x & in_y, row * width + column, -1), fill)
+        return grid.read_or(row * width + column, in_x & in_y, fill).reshape(grid.shape)
     columns, rows = _taps(x, width, sampling), _taps(y, height, sampling)
     values = total(
         upright

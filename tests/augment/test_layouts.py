@@ -8,7 +8,7 @@ import pytest
 
 from jaxreg import augment
 from jaxreg._core import cpu_augment
-from tests.augment.common import KEY, assert_within, floats, photos
+from tests.augment.common import KEY, floats, photos
 
 TRANSFORMS = {
     "warp": partial(augment.random_affine, interpolation="bicubic", fill=(0.1, 0.2, 0.3)),
@@ -17,6 +17,9 @@ TRANSFORMS = {
     "crop": partial(augment.random_crop, padding=3, fill=(0.1, 0.2, 0.3)),
     "blur": partial(augment.random_blur, sigma=(0.5, 1)),
     "contrast": partial(augment.color_jitter, contrast=0.5),
+    "scale": lambda key, x: augment.invert(
+        x * np.float32([255] + [1] * (len(x) - 1))[:, None, None, None]
+    ),
     "noise": partial(augment.random_erasing, probability=1, fill="noise"),
 }
 
@@ -29,12 +32,12 @@ def test_both_ways_agree(name, monkeypatch):
             return (general, fused, slopes or general)[way](*arguments)
 
         monkeypatch.setattr(cpu_augment, "instead", instead)
-        return TRANSFORMS[name](KEY, images)
+        return jax.jit(TRANSFORMS[name])(KEY, images)
 
     # Each batch size is new, and so is traced afresh.
     calls, images = [], floats(np.concatenate([photos()] * 4))
-    ways = (0, 1, 2) if name == "resize" else (0, 1)
+    ways = (0, 1, 2) if name in ("resize", "blur") else (0, 1)
     general, *others = (jax.device_get(run(way, images[: 13 + way])) for way in ways)
     assert set(calls) == set(ways)
     for other in others:
-        assert_within(other[:13], general, 1e-6)
+        np.testing.assert_allclose(other[:13], general, atol=1e-6)

@@ -31,6 +31,13 @@ def test_only_the_images_on_another_scale_are_poisoned(name):
     assert poisoned.any((1, 2, 3)).tolist() == [True, True, False, True]
 
 
+def test_nan_is_neither_hidden_nor_spread():
+    images = floats(photos())
+    images[0, 10, 3], images[1] = np.nan, np.nan
+    for transform in COLOUR["posterize"], augment.equalize, partial(augment.adjust_gamma, gamma=2):
+        np.testing.assert_array_equal(np.isnan(transform(images)), np.isnan(images))
+
+
 @pytest.mark.parametrize("name", COLOUR)
 def test_value_range_says_what_black_and_white_are(name):
     @jax.jit
