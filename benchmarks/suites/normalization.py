@@ -1,70 +1,53 @@
-"""Batch and group normalization in training mode."""
+"""Batch and group normalization in training mode, on every shape that three networks give them."""
+
+import functools
 
 import flax.linen as nn
-import jax.numpy as jnp
-import torch
-from flax import nnx
+import jax
 
-import jaxreg
 import jaxreg.linen
-import jaxreg.nnx
 from benchmarks import layers
 from benchmarks.harness import Race
+from benchmarks.summary import Summary
 
-SHAPES = [(32, 8, 8, 32), (32, 32, 32, 64), (64, 56, 56, 64), (1, 75, 113, 96)]
-GROUPS = 16
+RESNET = {112: [64], 56: [64, 128, 256], 28: [128, 256, 512], 14: [256, 512, 1024], 7: [512, 2048]}
+SHAPES = {
+    "ResNet-50": [(8, side, side, width) for side, widths in RESNET.items() for width in widths],
+    "U-Net": [(2, 256 >> level, 256 >> level, 64 << level) for level in range(5)],
+    "MLP": [(64, 256), (256, 512), (512, 1024), (1024, 2048)],
+}
+NORMS = {"BatchNorm": {"use_running_average": False}, "GroupNorm": {"num_groups": 32}}
 
 
-def race(work, x, gradient, function, state, name, options, torch_layer):
-    channels = x.shape[-1]
-    affine = jnp.ones(channels), jnp.zeros(channels)
-
-    def both(linen_api, nnx_api):
-        return (
-            layers.linen(getattr(linen_api, name)(**options, dtype=x.dtype), x, gradient),
-            layers.nnx_(
-                getattr(nnx_api, name)(channels, **options, dtype=x.dtype, rngs=nnx.Rngs(0)),
-                x,
-                gradient,
-            ),
-        )
-
-    ours, flax = both(jaxreg.linen, jaxreg.nnx), both(nn, nnx)
-    return Race(
-        work,
-        ours={
-            "function": layers.passes(function, affine, state, x, gradient),
-            "Linen": ours[0],
-            "NNX": ours[1],
-        },
-        peers={"Flax Linen": flax[0], "Flax NNX": flax[1]},
-        others={
-            "PyTorch": layers.eager_torch(torch_layer, x, gradient, list(torch_layer.parameters()))
-        },
-        floor=layers.copying(x, gradient),
-        agree=layers.same_output(0.02),
-        seconds_each=0.15,
+def entry(layer, x, gradient):
+    state = jax.tree.map(
+        lambda leaf: layers.normal(leaf.shape), jax.eval_shape(layer.init, layers.KEY, x)
     )
 
+    def forward(params, state, x):
+        return layer.apply({"params": params, **state}, x, mutable="batch_stats")
 
-def batch_norm(shapes=SHAPES):
-    def function(affine, stats, x):
-        return jaxreg.batch_norm(x, stats, *affine)
-
-    for work, x, gradient in layers.cases(shapes):
-        stats, peer = jaxreg.BatchStats.init(x.shape[-1]), torch.nn.BatchNorm2d(x.shape[-1])
-        yield race(
-            work, x, gradient, function, stats, "BatchNorm", {"use_running_average": False}, peer
-        )
+    return layers.passes(forward, state.pop("params"), state, x, gradient)
 
 
-def group_norm(shapes=SHAPES):
-    def function(affine, state, x):
-        return jaxreg.group_norm(x, *affine, num_groups=GROUPS), state
+def races(name, dtype, gradient):
+    for network, shapes in SHAPES.items():
+        for shape in shapes:
+            x, options = layers.normal(shape, dtype), NORMS[name] | {"dtype": dtype}
+            yield Race(
+                f"{network} {'x'.join(map(str, shape))}",
+                ours={"jaxreg": entry(getattr(jaxreg.linen, name)(**options), x, gradient)},
+                peers={"Flax": entry(getattr(nn, name)(**options), x, gradient)},
+                agree=layers.same_output(0.02),
+                seconds_each=0.2,
+            )
 
-    for work, x, gradient in layers.cases(shapes):
-        peer = torch.nn.GroupNorm(GROUPS, x.shape[-1])
-        yield race(work, x, gradient, function, (), "GroupNorm", {"num_groups": GROUPS}, peer)
+
+def norms():
+    for name in NORMS:
+        for dtype, gradient in (("float32", True), ("bfloat16", True), ("float32", False)):
+            work = f"`{name}`, {dtype}, {'with its gradients' if gradient else 'forward'}"
+            yield Summary(work, functools.partial(races, name, dtype, gradient))
 
 
-TABLES = {"batch_norm": batch_norm, "group_norm": group_norm}
+TABLES = {"norms": norms}

@@ -1,8 +1,9 @@
 """Has XLA's CPU backend take two sums in one pass. Values change only by the order of addition.
 
 That backend gives each sum a pass of its own, and writes whatever two sums share to memory. It does
-vectorize a short sum of complex numbers, whose two parts can hold the two arrays. Together these
-wrappers make a norm with its gradients about 1.4 times as fast.
+vectorize a short sum of complex numbers, whose two parts can hold the two arrays. That makes a norm
+with its gradients about 1.3 times as fast. The small arrays on either side of a pass are stored, or
+they would be computed again for each element: that is 1.2 to 1.5 times as fast on small maps.
 """
 
 import functools
@@ -12,6 +13,8 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+
+from jaxreg._core import cpu
 
 Pair: TypeAlias = tuple[Array, Array]
 Shape: TypeAlias = tuple[int, ...]
@@ -24,6 +27,11 @@ def _applies(x: Array, axes: Shape) -> bool:
     return plain and x.ndim - 1 not in axes and any(x.shape[axis] > 2 for axis in axes)
 
 
+def _applies_in_groups(x: Array, axes: Shape) -> bool:
+    """The same for `[..., groups, group_size]`, whose last axis is summed too."""
+    return _applies(lax.collapse(x, x.ndim - 2), axes[:-1])
+
+
 def _sum_pair(a: Array, b: Array, axes: Shape) -> Pair:
     """Both sums. Up to 16 parts of one axis are added first, in one pass, which leaves little."""
 
@@ -31,30 +39,43 @@ def _sum_pair(a: Array, b: Array, axes: Shape) -> Pair:
         padding = -a.shape[axis] % parts
         return 1 / parts + (0.2 + padding / a.shape[axis] if padding else 0)
 
-    axis, parts = min(
-        ((i, n) for i in reversed(axes) for n in range(1, 17)), key=lambda c: cost(*c)
-    )
+    axis, parts = min(((i, n) for i in axes for n in range(1, 17)), key=lambda c: cost(*c))
     pads = [(0, -size % parts if i == axis else 0) for i, size in enumerate(a.shape)]
     both = jnp.pad(lax.complex(a, b), pads)
     both = both.reshape(*a.shape[:axis], parts, -1, *a.shape[axis + 1 :]).sum(axis)
     return both.real.sum(axes, keepdims=True), both.imag.sum(axes, keepdims=True)
 
 
+def computed_once(mean: Callable[[Array, Array | None, Shape], Array]) -> Callable[..., Array]:
+    """Wraps `mean(x, mask, axes)` of `[..., groups, group_size]`, which a later pass subtracts."""
+
+    @functools.wraps(mean)
+    def wrapped(x: Array, mask: Array | None, axes: Shape) -> Array:
+        result = mean(x, mask, axes)
+        return cpu.stored(result) if _applies_in_groups(x, axes) else result
+
+    return wrapped
+
+
 def summed_together(sums: Callable[[Array, Array, Shape], Pair]) -> Callable[..., Pair]:
     """Wraps `sums(a, b, axes)`, which keeps the dimensions of `[..., groups, group_size]`."""
 
     @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-    def wrapped(a: Array, b: Array, axes: Shape) -> Pair:
+    def together(a: Array, b: Array, axes: Shape) -> Pair:
         def by_channel(a: Array, b: Array) -> Pair:
             # A sum over a short last axis is slow, so it comes when little is left.
             pair = _sum_pair(*(lax.collapse(v, a.ndim - 2) for v in (a, b)), axes[:-1])
             return sums(*(v.reshape(*v.shape[:-1], *a.shape[-2:]) for v in pair), axes[-1:])
 
-        if not _applies(lax.collapse(a, a.ndim - 2), axes[:-1]):
-            return sums(a, b, axes)
         return lax.platform_dependent(a, b, cpu=by_channel, default=lambda a, b: sums(a, b, axes))
 
-    wrapped.defjvp(lambda axes, pair, tangents: (wrapped(*pair, axes), sums(*tangents, axes)))
+    together.defjvp(lambda axes, pair, tangents: (together(*pair, axes), sums(*tangents, axes)))
+
+    def wrapped(a: Array, b: Array, axes: Shape) -> Pair:
+        if not _applies_in_groups(a, axes):
+            return sums(a, b, axes)
+        return cpu.stored(together(a, b, axes))
+
     return wrapped
 
 
@@ -79,6 +100,6 @@ def gradients_summed_together(line: Callable[[Array, Array, Array], Array]) -> C
 
         spread = jax.custom_jvp(plain)
         spread.defjvp(rule)
-        return line(x, *spread((a, b)))
+        return line(x, *spread(cpu.stored((a, b))))
 
     return wrapped

@@ -87,8 +87,8 @@ def standardize(
     positions = math.prod(x.shape[axis] for axis in pool.axes)
     if pool.group_size > 1 and isinstance(positions, int) and positions < 8:
         # A gain for each channel of each example would be nearly as large as `x`.
-        y = pool.in_groups(x).astype(scale.dtype) - by.pilot[..., None] - by.offset[..., None]
-        return (y * inverse[..., None]).reshape(x.shape) * scale + bias
+        pilot, offset, inverse = map(pool.per_channel, (by.pilot, by.offset, inverse))
+        return (x.astype(scale.dtype) - pilot - offset) * inverse * scale + bias
 
     mean, gain = pool.per_channel(by.mean), pool.per_channel(inverse) * scale
     # The derivative by the mean goes by way of the bias, which saves the gradient a sum over `x`.

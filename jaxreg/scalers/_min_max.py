@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -72,5 +73,10 @@ def fit_min_max(
 
 
 def _statistics(sample: _sample.Sample, low: Array, high: Array) -> MinMax:
-    least, greatest = sample.extremes()
-    return MinMax(sample.drop_leading(least), sample.divisor(greatest - least), low, high)
+    used = sample.weights > 0
+    least = jnp.where(used, sample.values, jnp.inf).min(sample.axes, keepdims=True)
+    greatest = jnp.where(used, sample.values, -jnp.inf).max(sample.axes, keepdims=True)
+    # A feature with no value counts as a constant 0.
+    least, greatest = (jnp.where(least > greatest, 0, end) for end in (least, greatest))
+    span = sample.divisor(greatest - least, sample.rounding * jnp.maximum(-least, greatest))
+    return MinMax(sample.drop_leading(least), span, low, high)

@@ -30,18 +30,9 @@ class Sample(NamedTuple):
         total = self.weights.sum(self.axes, keepdims=True)
         return (self.weights * of).sum(self.axes, keepdims=True) / jnp.where(total > 0, total, 1)
 
-    def extremes(self) -> tuple[Array, Array]:
-        """The least and greatest value, or 0 and 0 for a feature that has none."""
-        used = self.weights > 0
-        low = jnp.where(used, self.values, jnp.inf).min(self.axes, keepdims=True)
-        high = jnp.where(used, self.values, -jnp.inf).max(self.axes, keepdims=True)
-        return jnp.where(low > high, 0, low), jnp.where(low > high, 0, high)
-
-    def divisor(self, spread: Array) -> Array:
-        """The spread of each feature, but at least 1 if its values differ only by rounding."""
-        low, high = self.extremes()
-        constant = high - low <= self.rounding * jnp.maximum(abs(low), abs(high))
-        return self.drop_leading(jnp.where(constant & (spread < 1), 1, spread))
+    def divisor(self, spread: Array, blur: Array) -> Array:
+        """The spread of each feature, but at least 1 if it is within `blur`, and so rounding."""
+        return self.drop_leading(jnp.where((spread <= blur) & (spread < 1), 1, spread))
 
     def drop_leading(self, statistic: Array) -> Array:
         """The statistic without the leading axes that it is shared over, so that it broadcasts."""

@@ -60,12 +60,14 @@ def fit_z_score(
 
 
 def _statistics(sample: _sample.Sample) -> ZScore:
-    low, high, rough = jax.lax.stop_gradient((*sample.extremes(), sample.mean(sample.values)))
-    # In units of the range, the squares neither overflow nor underflow.
-    pilot, unit = jnp.where(low == high, low, rough), jnp.where(low == high, 1, high - low)
+    size = abs(sample.values).max(sample.axes, keepdims=True)
+    # In these units, the squares neither overflow nor underflow.
+    pilot, unit = jax.lax.stop_gradient((sample.mean(sample.values), jnp.where(size > 0, size, 1)))
     offsets = jnp.where(sample.weights > 0, sample.values - pilot, 0) / unit
-    # The mean of the offsets corrects the rounding of the rough mean.
-    offset = sample.mean(offsets)
-    var = sample.mean(offsets**2) - offset**2
-    scale = unit * jnp.sqrt(jnp.where(var <= 0, 1, var))
-    return ZScore(sample.drop_leading(pilot + unit * offset), sample.divisor(scale))
+    # The mean of the offsets corrects the rounding of the pilot. In a constant feature they are
+    # all that rounding, and the variance cancels.
+    offset, square = sample.mean(offsets), sample.mean(offsets**2)
+    constant = square - offset**2 <= 1e-4 * square
+    scale = jnp.where(constant, 0, unit * jnp.sqrt(jnp.where(constant, 1, square - offset**2)))
+    mean = sample.drop_leading(pilot + unit * offset)
+    return ZScore(mean, sample.divisor(scale, sample.rounding / 4 * size))

@@ -1,0 +1,126 @@
+"""Batch and group normalization beside Flax's layers, and the scalers beside their formulas."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+import jaxreg
+from benchmarks.accelerator.row import Budget, Row, key, normal
+from jaxreg import linen as reg
+
+MAPS, LATE, DENSE, TEXT = (128, 56, 56, 64), (128, 7, 7, 2048), (8192, 1024), (32, 2048, 512)
+
+
+def norm(name, kind, options, shape, *, masked=False, dtype=jnp.bfloat16, **row):
+    """Our Linen layer and Flax's, on the same variables."""
+
+    def apply(api):
+        layer = getattr(api, kind)(**options, dtype=dtype)
+
+        def function(x, params, state, lengths):
+            mask = None
+            if masked:
+                mask = jnp.arange(shape[1])[:, None] < lengths[:, None, None]
+                # Flax's group norm takes only a mask of the whole shape.
+                mask = jnp.broadcast_to(mask, shape) if api is nn else mask
+            return layer.apply({"params": params, **state}, x, mask=mask, mutable="batch_stats")
+
+        return function
+
+    def arguments():
+        x = normal(shape, dtype)
+        state = getattr(nn, kind)(**options).init(key(), x)
+        return x, state.pop("params"), state, jnp.full(shape[0], shape[1] * 3 // 4)
+
+    return Row(name, apply(reg), apply(nn), arguments, wrt=(0, 1), against="Flax", **row)
+
+
+BATCH = "BatchNorm", {"use_running_average": False}
+GROUP = "GroupNorm", {"num_groups": 32}
+SHARDED = {"mesh": {"data": 8}, "specs": (jax.P("data"), jax.P(), jax.P(), jax.P("data"))}
+PER_GROUP = Budget(1.01, why="The stable variance keeps one more number for each group.")
+ROWS = [
+    norm("batch_norm", *BATCH, MAPS, covers=("linen.BatchNorm", "nnx.BatchNorm")),
+    norm("batch_norm[float32]", *BATCH, MAPS, dtype=jnp.float32),
+    norm("batch_norm[7x7]", *BATCH, LATE),
+    norm("batch_norm[dense]", *BATCH, DENSE),
+    norm("batch_norm[mask]", *BATCH, TEXT, masked=True),
+    norm("batch_norm[frozen]", "BatchNorm", {"use_running_average": True}, MAPS),
+    norm(
+        "batch_norm[sharded]",
+        *BATCH,
+        (1024, 56, 56, 64),
+        budget=Budget(collectives=2),
+        gradient_budget=Budget(collectives=4),
+        **SHARDED,
+    ),
+    norm(
+        "group_norm",
+        *GROUP,
+        MAPS,
+        covers=("tracked_group_norm", "linen.GroupNorm", "nnx.GroupNorm"),
+    ),
+    norm("group_norm[float32]", *GROUP, MAPS, dtype=jnp.float32),
+    norm("group_norm[7x7]", *GROUP, LATE, gradient_budget=PER_GROUP),
+    norm("group_norm[dense]", *GROUP, DENSE, gradient_budget=PER_GROUP),
+    norm("group_norm[mask]", *GROUP, TEXT, masked=True),
+]
+
+
+def table():
+    return (normal((1_000_000, 64), jnp.float32),)
+
+
+def z_score(x):
+    return (x - jnp.nanmean(x, 0)) / jnp.nanstd(x, 0)
+
+
+def min_max(x):
+    return (x - jnp.nanmin(x, 0)) / (jnp.nanmax(x, 0) - jnp.nanmin(x, 0))
+
+
+def pca(x):
+    centred = x - x.mean(0)
+    vectors = jnp.linalg.eigh(jnp.matmul(centred.T, centred, precision="highest"))[1]
+    return jnp.matmul(centred, vectors[:, -8:], precision="highest")
+
+
+def fold(kernel, mean, var, scale, bias):
+    gain = scale * jax.lax.rsqrt(var + 1e-5)
+    return kernel * gain, bias - mean * gain
+
+
+PCA = (
+    "The mean takes a second pass, and the count includes the SVD that ill-conditioned data takes."
+)
+Z_SCORE = "A pass finds each feature's size, so that squares neither overflow nor underflow."
+ROWS += [
+    Row(
+        "fit_z_score",
+        lambda x: jaxreg.fit_z_score(x).transform(x),
+        z_score,
+        table,
+        (0,),
+        Budget(1.12, why=Z_SCORE),
+        Budget(),
+    ),
+    Row("fit_min_max", lambda x: jaxreg.fit_min_max(x).transform(x), min_max, table, (0,)),
+    Row(
+        "fit_pca",
+        lambda x: jaxreg.fit_pca(x, 8).transform(x),
+        pca,
+        table,
+        (0,),
+        Budget(1.5, 1.5, why=PCA),
+        Budget(1.8, 1.4, why=PCA),
+    ),
+    Row(
+        "fold_batch_norm",
+        lambda kernel, mean, var, *affine: jaxreg.fold_batch_norm(
+            kernel, None, jaxreg.BatchStats(mean, var), *affine
+        ),
+        fold,
+        lambda: (normal((3, 3, 512, 512), jnp.float32), *[jnp.ones(512)] * 4),
+        (0, 3, 4),
+    ),
+]
