@@ -23,7 +23,7 @@ from jaxreg.noise._attention_weights import Block, Form, Sums, merge, normalized
 _SHORT = 256
 # Spans of queries, each with all the keys that it sees, move fewer bytes than a loop over tiles.
 # But each is compiled, and together they take memory that is quadratic, so both are bounded.
-_SPANS, _SPAN = 4, 128
+_SPANS = 4
 
 
 class Plan(NamedTuple):
@@ -50,7 +50,7 @@ def _plan(block: Block, form: Form, longest_spans: int, side: int) -> Plan:
     *_, queries, depth = block.query.shape
     keys = block.key_.shape[-1]
     reach = math.inf if None in (*form.window, form.offset) else sum(form.window)  # pyright: ignore
-    height = _part(queries, max(_SPAN, math.ceil(queries / _SPANS)))
+    height = _part(queries, max(_SHORT, math.ceil(queries / _SPANS)))
     if max(queries, keys) <= longest_spans and height <= max(_SHORT, reach):
         return Plan(height, None)
     # A tile of shallow heads would outweigh the operands.

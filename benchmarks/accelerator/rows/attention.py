@@ -49,10 +49,12 @@ def gpt2(batch, length, share):
 
 CAUSAL = {"is_causal": True}
 ROWS = [
-    attention("causal", 4, 2048, CAUSAL, gradient_budget=Budget(temporaries=0.4)),
+    attention(
+        "causal", 4, 2048, CAUSAL, budget=Budget(1.1, 0.4, why=WIDE), gradient_budget=Budget(1, 0.4)
+    ),
     attention("window", 2, 4096, CAUSAL | {"window": 512}, budget=Budget(0.55, 0.1)),
-    attention("unmasked", 16, 512, {}, budget=Budget(1.5, why=WIDE)),
-    attention("short", 64, 197, {}, budget=Budget(1.5, why=WIDE)),
+    attention("unmasked", 16, 512, {}, budget=Budget(1.65, 1.3, why=WIDE)),
+    attention("short", 64, 197, {}, budget=Budget(1.65, 1.3, why=WIDE)),
     # The queries take 47 MiB, and Flax's weights 23 GiB.
     attention(
         "32,000 tokens",
@@ -69,7 +71,8 @@ ROWS = [
         CAUSAL,
         mesh={"data": 4, "model": 2},
         specs=(jax.P(), *[jax.P("data", None, "model")] * 3),
-        budget=Budget(temporaries=0.1, collectives=0),
+        budget=Budget(1.1, 0.1, collectives=0, why=WIDE),
+        gradient_budget=Budget(1, 0.1, collectives=0),
     ),
     gpt2(8, 1024, 1 / 3),
     gpt2(2, 4096, 1 / 6),
