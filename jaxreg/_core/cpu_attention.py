@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from jax import lax
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 
 
 def tuned(function: Callable[[S], T], setting: S, *, on_cpu: S) -> T:

@@ -212,12 +212,12 @@ def dropout_attention(
     known = isinstance(query_offset, numbers.Integral) and shape[-2] != 1
     form = Form(
         _window(window, checks.boolean("is_causal", is_causal)),
-        int(query_offset) if known else None,
+        np.asarray(query_offset).item() if known else None,
         (),
         precision,
         einsums,
     )
-    pairs = Pairs(bias, () if mask is None else (mask,), None, segments, None, None)
+    pairs = Pairs(bias, () if mask is None else (mask,), (), segments, None, None)
     # A user's einsums may be Flax modules, which cannot be called under a plain `jit`.
     output, weights = (_attention if einsums else _compiled)(
         Block(query, key_, value, pairs, soft_cap, key, rate, valid & ~jnp.isnan(rate)),

@@ -49,7 +49,10 @@ def _part(length: int, most: int) -> int:
 def _plan(block: Block, form: Form, longest_spans: int, side: int) -> Plan:
     *_, queries, depth = block.query.shape
     keys = block.key_.shape[-1]
-    reach = math.inf if None in (*form.window, form.offset) else sum(form.window)  # pyright: ignore
+    before, after = form.window
+    reach = queries + keys
+    if before is not None and after is not None and form.offset is not None:
+        reach = before + after
     height = _part(queries, max(_SHORT, math.ceil(queries / _SPANS)))
     if max(queries, keys) <= longest_spans and height <= max(_SHORT, reach):
         return Plan(height, None)

@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
 
     bias: Array | None
     masks: tuple[Array, ...]
-    places: tuple[Array, Array]
+    places: tuple[Array, ...]
     segments: tuple[Array, Array] | None
     positions: list[Array | None] | None
     broken: tuple[Array, Array] | None

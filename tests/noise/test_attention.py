@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend import core
 
 import jaxreg
 from jaxreg._core import bits
@@ -248,7 +249,7 @@ def products(jaxpr):
         if equation.primitive.name == "dot_general":
             [axis], _ = equation.params["dimension_numbers"][0]
             total += equation.outvars[0].aval.size * equation.invars[0].aval.shape[axis]
-        inner = map(products, jax.extend.core.jaxprs_in_params(equation.params))
+        inner = map(products, core.jaxprs_in_params(equation.params))
         total += equation.params.get("length", 1) * max(inner, default=0)
     return total
 
