@@ -64,12 +64,16 @@ def summed_together(sums: Callable[[Array, Array, Shape], Pair]) -> Callable[...
     def together(a: Array, b: Array, axes: Shape) -> Pair:
         def by_channel(a: Array, b: Array) -> Pair:
             # A sum over a short last axis is slow, so it comes when little is left.
-            pair = _sum_pair(*(lax.collapse(v, a.ndim - 2) for v in (a, b)), axes[:-1])
-            return sums(*(v.reshape(*v.shape[:-1], *a.shape[-2:]) for v in pair), axes[-1:])
+            rows = [lax.collapse(v, a.ndim - 2) for v in (a, b)]
+            pair = _sum_pair(rows[0], rows[1], axes[:-1])
+            a, b = (v.reshape(*v.shape[:-1], *a.shape[-2:]) for v in pair)
+            return sums(a, b, axes[-1:])
 
         return lax.platform_dependent(a, b, cpu=by_channel, default=lambda a, b: sums(a, b, axes))
 
-    together.defjvp(lambda axes, pair, tangents: (together(*pair, axes), sums(*tangents, axes)))
+    together.defjvp(
+        lambda axes, pair, tangents: (together(*pair, axes), sums(tangents[0], tangents[1], axes))
+    )
 
     def wrapped(a: Array, b: Array, axes: Shape) -> Pair:
         if not _applies_in_groups(a, axes):

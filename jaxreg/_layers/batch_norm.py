@@ -27,7 +27,7 @@ def chosen(paths: Iterable[Path], layers: Globs) -> frozenset[Path]:
         raise ValueError("model has no batch norm, or its variables have no batch_stats.")
     for glob in layers if isinstance(layers, list | tuple) and layers else [layers]:
         checks.instance("layers", glob, str, "a glob of layers' paths, or a list of them")
-        if not (matches := [name for name in names if fnmatch.fnmatchcase(name, glob)]):
+        if not (matches := [name for name in names if fnmatch.fnmatchcase(name, str(glob))]):
             raise ValueError(
                 f"layers={glob!r} matches no batch norm. Their paths are {checks.show([*names])}."
             )

@@ -196,13 +196,13 @@ def fold_batch_norm(
     modules: dict[Path, Any] = dict(nnx.iter_modules(folded))
     for pair in folding.pairs(marked, norms).items():
         norm, layer = (modules[path] for path in pair)
-        kernel, kernel_bias, mean, var, scale, bias = (
+        kernel_bias, scale, bias = (
             None if variable is None else variable[...]
-            for variable in (layer.kernel, layer.bias, norm.mean, norm.var, norm.scale, norm.bias)
+            for variable in (layer.bias, norm.scale, norm.bias)
         )
-        stats = normalization.BatchStats(mean, var)
+        stats = normalization.BatchStats(norm.mean[...], norm.var[...])
         kernel, bias = normalization.fold_batch_norm(
-            kernel, kernel_bias, stats, scale, bias, epsilon=norm.epsilon
+            layer.kernel[...], kernel_bias, stats, scale, bias, epsilon=norm.epsilon
         )
         layer.kernel.set_value(kernel)
         layer.bias, layer.use_bias, gone[id(norm)] = nnx.data(nnx.Param(bias)), True, Folded()

@@ -51,13 +51,13 @@ def fold_batch_norm(
     stacked = jnp.ndim(stats.mean) - 1 if isinstance(stats, BatchStats) else 0
     shape = kernel.shape[: min(stacked, kernel.ndim - 2)] + kernel.shape[-1:]
     epsilon = dtypes.real(checks.number("epsilon", epsilon, 0), kernel.dtype)
+    mean, var = (dtypes.real(value, kernel.dtype) for value in check_stats(stats, shape, "kernel"))
     given = ("kernel_bias", kernel_bias, 0), ("scale", scale, 1), ("bias", bias, 0)
-    kernel_bias, scale, bias, mean, var = (
-        checks.floats(name, value).astype(epsilon.dtype)
-        for name, value in (
-            *((name, per_feature(name, *rest, shape, "kernel", kernel)) for name, *rest in given),
-            *(("stats", value) for value in check_stats(stats, shape, "kernel")),
+    kernel_bias, scale, bias = (
+        checks.floats(name, per_feature(name, value, neutral, shape, "kernel", kernel)).astype(
+            var.dtype
         )
+        for name, value, neutral in given
     )
     gain = scale * lax.rsqrt(var + epsilon)
     folded = dtypes.widen(kernel) * jnp.expand_dims(gain, range(len(shape) - 1, kernel.ndim - 1))
