@@ -165,8 +165,15 @@ def fold_batch_norm(
         stats = [flat.pop(("batch_stats", *norm, name)) for name in ("mean", "var")]
         affine = [flat.pop(("params", *norm, name), None) for name in ("scale", "bias")]
         old = [flat.get(("params", *layer, name)) for name in ("kernel", "bias")]
-        unboxed = *nn.unbox(old), normalization.BatchStats(*stats), *nn.unbox(affine)
-        kernel, bias = normalization.fold_batch_norm(*unboxed, epsilon=epsilons[norm])
+        kernel, kernel_bias, scale, bias = nn.unbox(old + affine)
+        kernel, bias = normalization.fold_batch_norm(
+            kernel,
+            kernel_bias,
+            normalization.BatchStats(*stats),
+            scale,
+            bias,
+            epsilon=epsilons[norm],
+        )
         flat["params", *layer, "kernel"] = nn.meta.replace_boxed(old[0], kernel)
         flat["params", *layer, "bias"] = (
             bias if old[1] is None else nn.meta.replace_boxed(old[1], bias)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import checks, dtypes
+from jaxreg._core import checks, dtypes, frames
 from jaxreg.scalers import _held
 
 
@@ -54,7 +54,7 @@ def inverse(
 
 
 def _read(name: str, value: Any, features: Array, columns: tuple[Hashable, ...] | None) -> Any:
-    order, x = _held.order_of(name, value, columns), _held.read(name, value)
+    order, x = frames.order_of(name, value, columns, "scaler"), _held.read(name, value)
     trailing = x.shape[max(x.ndim - features.ndim, 0) :]
     # Among several axes, one of size 1 was pooled and fits any size.
     fits = len(trailing) == features.ndim and all(

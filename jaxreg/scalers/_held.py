@@ -1,6 +1,5 @@
 """Data as users hold it: in frames, and with more digits than float32 has."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -8,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import checks
+from jaxreg._core import checks, frames
 
 
 def read(name: str, value: Any) -> Array | np.ndarray:
     """An array of real numbers. It stays on the host, in float64, if JAX would round it."""
     if hasattr(value, "columns"):
-        value = _from_frame(name, value)
+        value = frames.values(name, value)
     short = getattr(getattr(value, "dtype", None), "itemsize", 8) < 8
     if not isinstance(value, Array) and not short:
         # JAX would also wrap 64-bit integers around to 32 bits.
@@ -23,20 +22,6 @@ def read(name: str, value: Any) -> Array | np.ndarray:
             return value
     array = checks.array(name, value)
     return checks.floats(name, array) if jnp.issubdtype(array.dtype, jnp.inexact) else array
-
-
-def _from_frame(name: str, frame: Any) -> np.ndarray:
-    if (values := np.asarray(frame)).dtype.kind in "biuf":
-        return values
-
-    def column(label: Hashable) -> np.ndarray:
-        series = frame[label]
-        if getattr(series.dtype, "kind", "O") in "biuf":
-            # This turns the NA of a nullable dtype into NaN.
-            series = series.astype(np.float64)
-        return checks.on_host(f"{name}[{label!r}]", series)
-
-    return np.column_stack([column(label) for label in frame.columns])
 
 
 def as_floats(x: Array | np.ndarray) -> Array:
@@ -72,20 +57,3 @@ def rounding(value: Any) -> np.ndarray:
         return float(info.eps) * (2 if info.bits < 32 else 10)
 
     return np.array([spread(dtype) for dtype in kinds]).squeeze()
-
-
-def order_of(name: str, value: Any, columns: tuple[Hashable, ...] | None) -> list[int] | None:
-    """Where a frame, or one row of it, has each of the columns, unless that is in their order."""
-    labels = getattr(value, "columns", getattr(value, "index", None))
-    if columns is None or labels is None or callable(labels) or (given := tuple(labels)) == columns:
-        return None
-    places = {label: place for place, label in enumerate(given)}
-    if len(places) == len(given) == len(columns) and places.keys() == set(columns):
-        return [places[label] for label in columns]
-    if tuple(range(len(columns))) in (given, columns):
-        # Such a frame was made from an array, and has no names to go by.
-        return None
-    raise ValueError(
-        f"{name} has the columns {checks.show(list(given))}, but the scaler was fitted to "
-        f"{checks.show(list(columns))}. Select those: {name}[list(scaler.columns)]."
-    )

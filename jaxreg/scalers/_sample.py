@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import checks, dtypes
+from jaxreg._core import checks, dtypes, frames
 from jaxreg.scalers import _fitted, _held
 
 Scaler = TypeVar("Scaler")
@@ -89,7 +89,7 @@ def fit(
             *scaler[1:],
             jax.lax.optimization_barrier(large - centre) + (small + scaler[0]),
         )
-    columns = tuple(value.columns) if hasattr(value, "columns") and axes == (0,) else None
+    columns = frames.columns_of(value) if axes == (0,) else None
     return _fitted.extended(type(scaler), columns, (*fields,))
 
 
