@@ -10,7 +10,8 @@ from jax import Array, lax
 
 from jaxreg._core.cpu import apart
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def staged(function: Callable[P, T]) -> Callable[P, T]:

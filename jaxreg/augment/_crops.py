@@ -62,7 +62,7 @@ def _copy_rows(size: Any, image: Array, top: Array, left: Array, sampling: Sampl
 def _random_crop(
     sides: Any, draws: Draws, *, size: tuple[int, int], padding: tuple[int, int]
 ) -> _moves.Move:
-    margins, slack = np.float32(padding), np.subtract(sides, size, dtype=np.float32)
+    margins, slack = np.array(padding, np.float32), np.subtract(sides, size, dtype=np.float32)
     top, left = _draws.below(draws.uniform(2), slack + 2 * margins + 1) - margins
 
     def resample(image: Array, sampling: Sampling) -> Array:
@@ -104,7 +104,7 @@ def random_crop(
     key, sample = checks.key(key), _sample.checked(images)
     sides, size = sample.images.shape[-3:-1], _inputs.size(size, sample.images)
     padding = _inputs.sides("padding", padding, 0)
-    _inputs.within_limits("padding", *(n + 2 * p for n, p in zip(sides, padding, strict=True)), 1)
+    _inputs.within_limits("padding", sides[0] + 2 * padding[0], sides[1] + 2 * padding[1], 1)
     needed = [math.ceil((want - have) / 2) for want, have in zip(size, sides, strict=True)]
     if needed[0] > padding[0] or needed[1] > padding[1]:
         raise ValueError(

@@ -70,7 +70,7 @@ def _mix(
     name: str,
     key: Array,
     images: Images,
-    labels: ArrayLike | None,
+    labels: Any,
     knobs: tuple[Any, Any, Any, Any],
     num_classes: int | None,
     ignore_index: int | None,

@@ -101,7 +101,9 @@ def _boxes(forward: Map, sample: Sample, new: Sequence[int]) -> Sample:
 
 
 def _keypoints(forward: Map, sample: Sample, new: Sequence[int]) -> Sample:
-    x, y = _points(forward, *sample.keypoints.T, sample.images.shape, new)
+    x, y = _points(
+        forward, sample.keypoints[:, 0], sample.keypoints[:, 1], sample.images.shape, new
+    )
     points = jnp.stack([x, y], -1)
     valid = sample.keypoints_valid & (x >= 0) & (x <= new[1]) & (y >= 0) & (y <= new[0])
     if sample.flip_pairs:

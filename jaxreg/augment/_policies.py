@@ -57,7 +57,7 @@ def _policy(
     ranged = value_range is not None or not set(names) <= {"identity", *_operations.GEOMETRY}
     rgb = "saturation" if "saturation" in names else ""
     ends = _photos.checked(sample.images, value_range, rgb) if ranged else None
-    fill = _fill(fill, convention.fill_level, sample.images, ends, ranged)
+    filled = _fill(fill, convention.fill_level, sample.images, ends, ranged)
     interpolation = convention.interpolation if interpolation is None else interpolation
     return _operations.run(
         sample,
@@ -66,7 +66,7 @@ def _policy(
         convention=convention,
         names=names,
         num_ops=checks.integer("num_ops", num_ops, 0),
-        sampling=_sampling.checked(sample.images, fill, interpolation),
+        sampling=_sampling.checked(sample.images, filled, interpolation),
         value_range=ends,
         ranged=ranged,
         axis_name=axis_name,

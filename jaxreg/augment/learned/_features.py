@@ -52,8 +52,8 @@ def feature_noise(
     key, features = checks.key(key), _common.batch("features", features)
     strength = checks.number("strength", strength, 0)
     if stddev is not None:
-        stddev = checks.number("stddev", stddev, 0, scalar=False)
-        stddev = checks.broadcastable("stddev", stddev, features.shape)
+        deviations = checks.number("stddev", stddev, 0, scalar=False)
+        stddev = checks.broadcastable("stddev", deviations, features.shape)
     elif features.shape[0] == 1:
         raise ValueError(
             f"features of shape {features.shape} are one example, which has no spread to scale "

@@ -70,4 +70,4 @@ def mix_generated(key: Array, real: Any, generated: Any, share: ArrayLike = 0.5)
                 "differ. Convert the integers to floats on the other's scale, as in images / 255."
             )
     mixed = jax.tree.unflatten(structure, _replace(key, ours, theirs, share))
-    return _sample.poison(mixed, share == share) if checks.is_traced(share) else mixed
+    return _sample.poison(mixed, ~jnp.isnan(share)) if checks.is_traced(share) else mixed
