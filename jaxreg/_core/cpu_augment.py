@@ -19,7 +19,12 @@ def staged(function: Callable[P, T]) -> Callable[P, T]:
 
     It makes nearest sampling 1.5 times as fast, and erasing with noise 1.3 times.
     """
-    return functools.wraps(function)(lambda *a, **k: apart(lambda: function(*a, **k)))
+
+    @functools.wraps(function)
+    def run(*arguments: P.args, **options: P.kwargs) -> T:
+        return apart(lambda: function(*arguments, **options))
+
+    return run
 
 
 def instead(
