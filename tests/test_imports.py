@@ -46,7 +46,7 @@ def test_imports_point_down_at_public_names(package):
 def test_one_module_knows_the_cpu_back_end(package):
     words = ("optimization_barrier", "platform_dependent", "device_count", "default_backend")
     knowing = [path for path in files(package) if any(w in path.read_text("utf-8") for w in words)]
-    assert [path for path in knowing if not path.name.startswith("cpu")] == []
+    assert [path for path in knowing if path.name != "cpu.py"] == []
 
 
 def test_the_top_level_loads_its_heavy_packages_on_first_use():

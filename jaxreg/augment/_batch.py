@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks, cpu_augment, dtypes, sharding
+from jaxreg._core import checks, cpu, dtypes, sharding
 from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _sample
 from jaxreg.augment._draws import EACH, Draws
@@ -49,7 +49,7 @@ def batched(*static: str) -> Decorator:
 
             layout = laid_out(sample, fixed.get("size"))
             with jax.named_scope(run.__name__):
-                staged = sharding.inferred(cpu_augment.staged(call), layout)
+                staged = sharding.inferred(cpu.staged(call), layout)
                 return staged(sample, amounts, valid, options)
 
         run.__name__ = function.__name__.strip("_")

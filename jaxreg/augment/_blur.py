@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, cpu_augment, dtypes
+from jaxreg._core import checks, cpu, dtypes
 from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _pixels, _resize, _sample, _sampling
 from jaxreg.augment._draws import Draws
@@ -20,7 +20,7 @@ from jaxreg.augment._sample import Images, Transformed
 _TRACED_RADIUS = 11
 
 
-@cpu_augment.staged
+@cpu.staged
 def _gaussian(sigma: Array, radius: int, trims: bool) -> Array:
     """The weights from `-radius` to `radius`. If it `trims`, they end at three deviations."""
     distance = jnp.abs(jnp.arange(-radius, radius + 1, dtype=sigma.dtype))
@@ -33,7 +33,7 @@ def _gaussian(sigma: Array, radius: int, trims: bool) -> Array:
 def _by_slices(axis: int, image: Array, weights: Array) -> Array:
     radius, length, step = len(weights) // 2, image.shape[axis], (1, image.shape[2])[axis]
     widths = [(radius, radius) if n == axis else (0, 0) for n in range(3)]
-    padded = cpu_augment.staged(lambda: _pixels.rows(jnp.pad(image, widths, "reflect")))()
+    padded = cpu.staged(lambda: _pixels.rows(jnp.pad(image, widths, "reflect")))()
     return _resize.weighted(
         weights, lambda tap: lax.dynamic_slice_in_dim(padded, tap * step, length * step, axis)
     ).reshape(image.shape)
@@ -57,11 +57,11 @@ def _by_matrix(axis: int, image: Array, weights: Array) -> Array:
     return _resize.by_matrix(image, axis, weights, lambda tap: _neighbours(tap, weights, length))
 
 
-@cpu_augment.staged
+@cpu.staged
 def _convolve(image: Array, weights: Array, axis: int) -> Array:
     """Along one axis, with the image reflected at its edges."""
     *ways, slopes = (functools.partial(way, axis) for way in (_by_slices, _by_index, _by_matrix))
-    return _pixels.narrow(cpu_augment.instead(*ways, image, weights, slopes=slopes), image.dtype)
+    return _pixels.narrow(cpu.instead(*ways, image, weights, slopes=slopes), image.dtype)
 
 
 def _blur_one(image: Array, sigma: Array, *, radius: int, trims: bool) -> Array:

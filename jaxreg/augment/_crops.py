@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks, cpu_augment
+from jaxreg._core import checks, cpu
 from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _draws, _inputs, _moves, _pixels, _sample, _sampling
 from jaxreg.augment._draws import Draws
@@ -17,7 +17,7 @@ from jaxreg.augment._sample import Images, Transformed
 from jaxreg.augment._sampling import Fill, Sampling
 
 
-@cpu_augment.staged
+@cpu.staged
 def _end_row(image: Array, left: Array, length: int) -> Array:
     """The first or the last row has no neighbour to run into, so it alone is padded."""
     _, width, channels = image.shape
@@ -70,7 +70,7 @@ def _random_crop(
         window = functools.partial(_window, size, padding)
         if sampling.border != "constant" or max(size[1], padding[1]) > sides[1]:
             return window(*arguments)
-        return cpu_augment.instead(functools.partial(_copy_rows, size), window, *arguments)
+        return cpu.instead(functools.partial(_copy_rows, size), window, *arguments)
 
     return _moves.Move(_moves.cropping((top, left, *size), sides, size), resample)
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, cpu_augment
+from jaxreg._core import bits, cpu
 
 # How often a random box is drawn before giving up.
 TRIES = 10
@@ -20,7 +20,7 @@ class Draws(NamedTuple):
     key: Array
     position: Array
 
-    @cpu_augment.staged
+    @cpu.staged
     def uniform(self, count: int) -> Array:
         """Independent float32 values strictly between 0 and 1."""
         index = self.position * np.uint32(count) + jnp.arange(count, dtype=np.uint32)

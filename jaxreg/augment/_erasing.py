@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import bits, checks, cpu, cpu_augment
+from jaxreg._core import bits, checks, cpu
 from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _batch, _draws, _inputs, _pixels, _sample, _sampling
 from jaxreg.augment._draws import TRIES, Draws
@@ -31,14 +31,14 @@ def _noise(image: Array, draws: Draws, box: tuple[Array, ...], max_share: float)
         # Only as much is drawn as the largest box holds, with its sides rounded up. Margins of one
         # row let each row be a plain copy from it, wherever the box lies.
         pixels = min(math.ceil(max_share * rows * columns) + rows + columns, rows * columns)
-        table = cpu_augment.staged(at)(draws, jnp.arange((pixels + 2 * columns) * channels))
+        table = cpu.staged(at)(draws, jnp.arange((pixels + 2 * columns) * channels))
         return _pixels.runs(table, starts, columns * channels)
 
     def in_place(draws: Draws, starts: Array) -> Array:
         return at(draws, starts[:, None] + jnp.arange(columns * channels, dtype=np.int32)[None])
 
     starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
-    return cpu_augment.instead(copied, in_place, draws, cpu.stored(starts))
+    return cpu.instead(copied, in_place, draws, cpu.stored(starts))
 
 
 def _erase(image: Array, draws: Draws, box: Any, sampling: Sampling, max_share: float) -> Array:
@@ -94,7 +94,7 @@ def cutout(
     return _cutout(sample, key, sides, sampling=_paint(sample.images, fill), axis_name=axis_name)
 
 
-@cpu_augment.staged
+@cpu.staged
 def _random_box(uniform: Array, sides: Any, probability: Array, scale: Any, ratio: Any) -> Any:
     rows, columns = sides
     heights, widths = _draws.box_sides(uniform[3:].reshape(2, -1), rows * columns, scale, ratio)

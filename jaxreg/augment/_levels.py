@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks, cpu_augment, dtypes
+from jaxreg._core import checks, cpu, dtypes
 from jaxreg.augment import _batch, _inputs, _photos, _pixels, _sample
 from jaxreg.augment._inputs import Amount
 from jaxreg.augment._photos import ValueRange
@@ -43,7 +43,7 @@ def autocontrast_one(image: Array) -> Array:
     return _pixels.saturate((dtypes.widen(image) - low[None, None]) * gain[None, None], image)
 
 
-@cpu_augment.staged
+@cpu.staged
 def _equalizing_table(bins: Array, image: Array) -> tuple[Array, Array]:
     """The new value of each level of each channel, and whether each channel is changed at all."""
     counts = jnp.zeros(256 * image.shape[2], np.int32).at[bins.ravel()]
@@ -137,7 +137,7 @@ def autocontrast(images: Images, *, value_range: ValueRange = None) -> Transform
 @_batch.batched()
 def _equalize(batch: Sample, *, value_range: Any) -> Sample:
     equalized = _batch.on_images(equalize_one)
-    return cpu_augment.one_by_one(lambda one, _: _photos.within(value_range, equalized, one), batch)
+    return cpu.one_by_one(lambda one, _: _photos.within(value_range, equalized, one), batch)
 
 
 def equalize(images: Images, *, value_range: ValueRange = None) -> Transformed:

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
-from jaxreg._core import cpu_augment, dtypes
+from jaxreg._core import cpu, dtypes
 from jaxreg.augment import _batch, _color, _draws, _levels, _moves, _photos, _pixels, _warp
 from jaxreg.augment._conventions import Convention
 from jaxreg.augment._sample import Sample
@@ -126,4 +126,4 @@ def run(
 
         return _photos.within(value_range, change, example) if ranged else change(example)
 
-    return cpu_augment.one_by_one(augment, (batch, jax.vmap(draw, (_draws.EACH, 0))(draws, knobs)))
+    return cpu.one_by_one(augment, (batch, jax.vmap(draw, (_draws.EACH, 0))(draws, knobs)))

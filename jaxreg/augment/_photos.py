@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks, cpu_augment, dtypes
+from jaxreg._core import checks, cpu, dtypes
 from jaxreg.augment import _batch, _inputs, _pixels, _sample
 from jaxreg.augment._inputs import Amount
 from jaxreg.augment._sample import Sample, Transformed
@@ -32,7 +32,7 @@ def to_unit(values: Array, value_range: Any) -> Array:
 
 def _scanned(image: Array) -> Array:
     """Where the image is to be poisoned: everywhere, if any value is on another scale."""
-    found = cpu_augment.staged(lambda: _pixels.is_off_scale(_pixels.rows(image)).any(0).any())()
+    found = cpu.staged(lambda: _pixels.is_off_scale(_pixels.rows(image)).any(0).any())()
     return jnp.broadcast_to(found, image.shape)
 
 
@@ -52,7 +52,7 @@ def within(value_range: Any, change: Callable[[Sample], Sample], example: Sample
     if value_range is not None:
         black, white = _ends(value_range, image.dtype)
         result = _pixels.narrow(black + result * (white - black), example.images.dtype, True)
-    valid = ~cpu_augment.instead(_scanned, _probed, lax.stop_gradient(image))
+    valid = ~cpu.instead(_scanned, _probed, lax.stop_gradient(image))
     return changed.replace(images=_sample.poison(result, valid))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxreg._core import cpu, cpu_augment, dtypes
+from jaxreg._core import cpu, dtypes
 
 _WHITE = {np.dtype(np.uint8): 255.0, np.dtype(np.uint16): 65535.0}
 
@@ -99,7 +99,7 @@ def per_channel(reduce: Callable[..., Array], image: Array) -> Array:
         # Whole rows vectorize. Stored, their result is not merged back into one slow reduction.
         return reduce(cpu.stored(reduce(rows(image), 0)).reshape(image.shape[1:]), 0)
 
-    return cpu_augment.instead(by_rows, lambda image: reduce(image, (0, 1)), image)
+    return cpu.instead(by_rows, lambda image: reduce(image, (0, 1)), image)
 
 
 def along_row(values: Array, width: int) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import cpu_augment, dtypes
+from jaxreg._core import cpu, dtypes
 from jaxreg.augment import _moves, _pixels, _sampling
 from jaxreg.augment._sampling import Sampling
 
@@ -29,7 +29,7 @@ def _centres(start: Array, length: Array, count: int) -> Array:
     return start + (jnp.arange(count, dtype=start.dtype) + 0.5) * (length / count)
 
 
-@cpu_augment.staged
+@cpu.staged
 def _taps(start: Array, length: Array, side: int, count: int, longest: float, name: str) -> _Taps:
     """The filter's unit is one input pixel or one output pixel, whichever is larger."""
     centres = _centres(start, length, count)
@@ -87,7 +87,7 @@ def _by_matrices(image: Array, down: _Taps, across: _Taps) -> Array:
 
 
 def _in_two_passes(image: Array, down: _Taps, across: _Taps, dtype: Any) -> Array:
-    @cpu_augment.staged
+    @cpu.staged
     def shorten() -> Array:
         rows = _pixels.rows(image)
         values = weighted(down.weights[..., None], lambda i: _pixels.take(rows, down.first + i))
@@ -121,9 +121,7 @@ def _resize(
             values = _in_two_passes(image, down, across, image.dtype)
         else:
             general = functools.partial(_in_two_passes, dtype=wide)
-            values = cpu_augment.instead(
-                general, _at_once, image, down, across, slopes=_by_matrices
-            )
+            values = cpu.instead(general, _at_once, image, down, across, slopes=_by_matrices)
         result = _pixels.narrow(values, image.dtype, overshoots=name == "bicubic")
     if reach <= 1:
         return result

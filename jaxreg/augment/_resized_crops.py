@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg._core import checks, cpu_augment
+from jaxreg._core import checks, cpu
 from jaxreg._core.sharding import AxisName
 from jaxreg.augment import _draws, _inputs, _moves, _resize, _sample, _sampling
 from jaxreg.augment._draws import TRIES, Draws
@@ -60,7 +60,7 @@ def _offset(uniform: Array, slack: Array) -> Array:
     return jnp.sign(slack) * _draws.below(uniform, jnp.abs(slack) + 1)
 
 
-@cpu_augment.staged
+@cpu.staged
 def _random_box(uniform: Array, sides: Any, scale: Any, ratio: Any, reach: float) -> Any:
     rows, columns = sides
     widths, heights = _draws.box_sides(uniform[2:].reshape(2, -1), rows * columns, scale, ratio)

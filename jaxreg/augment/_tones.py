@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import cpu_augment, dtypes
+from jaxreg._core import cpu, dtypes
 from jaxreg.augment import _pixels
 
 # ITU-R 601 luma in 16-bit fixed point: the weights sum to exactly 1, even in float32.
@@ -44,7 +44,7 @@ def _gathered(image: Array) -> list[Array]:
 
 def adjust(image: Array, *steps: tuple[Callable[[Tones, Any], Tones], Any], pillow: bool) -> Array:
     """Applies each step by its amount. Like `pillow`, it can round what uint8 is blended with."""
-    rgb = cpu_augment.instead(_broadcast, _gathered, image) if image.shape[2] == 3 else []
+    rgb = cpu.instead(_broadcast, _gathered, image) if image.shape[2] == 3 else []
     values, *rgb = map(dtypes.widen, (image, *rgb))
     tones = Tones(values, rgb, _pixels.white(image), pillow and image.dtype == np.uint8)
     for step, amount in steps:

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import cpu_augment, dtypes
+from jaxreg._core import cpu, dtypes
 from jaxreg.augment import _moves, _pixels, _sampling
 from jaxreg.augment._moves import Map, Move
 from jaxreg.augment._pixels import total
 from jaxreg.augment._sampling import Sampling
 
 
-@cpu_augment.staged
+@cpu.staged
 def _terms(source: Map, sides: Sequence[int], size: Sequence[int], dtype: Any) -> list[Any]:
     """For x and then y: the parts of the input's coordinate due to the output's column and row.
 
@@ -79,7 +79,7 @@ def _warp(source: Map, size: tuple[int, int] | None, image: Array, sampling: Sam
     ways = (
         functools.partial(_interpolate, layout) for layout in (_pixels.ByPixel, _pixels.ByValue)
     )
-    return cpu_augment.instead(*ways, image, terms, sampling)
+    return cpu.instead(*ways, image, terms, sampling)
 
 
 def reading(source: Map) -> Move:
@@ -89,6 +89,4 @@ def reading(source: Map) -> Move:
 
 def moving(forward: Map, size: tuple[int, int] | None = None) -> Move:
     """Takes each point of the image to where the map `forward` does."""
-    return Move(
-        forward, functools.partial(_warp, cpu_augment.staged(_moves.inverse)(forward), size)
-    )
+    return Move(forward, functools.partial(_warp, cpu.staged(_moves.inverse)(forward), size))

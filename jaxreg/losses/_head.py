@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxreg._core import checks, cpu_losses, dtypes, sharding
+from jaxreg._core import checks, cpu, dtypes, sharding
 from jaxreg.losses import _logits
 from jaxreg.losses._chunked import Layout, Plan
 from jaxreg.losses._softmax import Classes, masked
@@ -170,7 +170,7 @@ def in_chunks(loop: Callable[[Layout, Inputs], Any], plan: Plan, inputs: Inputs)
     # split between devices is left as it is.
     is_odd = isinstance(size, int) and size > 1024 and size % 8 != 0
     if is_odd and not plan.shards and math.gcd(size, devices) == 1:
-        return cpu_losses.unless_on_cpu(aligned, run, inputs)
+        return cpu.unless_on_cpu(aligned, run, inputs)
     return run(inputs)
 
 

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jax.ad_checkpoint import checkpoint_name
 from jax.custom_derivatives import SymbolicZero
 
-from jaxreg._core import cpu_losses, dtypes
+from jaxreg._core import cpu, dtypes
 
 # The name under which `jax.checkpoint` can keep the few numbers that each row comes down to.
 SUMS = "softmax_sums"
@@ -53,7 +53,7 @@ class Classes:
 
     def sum(self, factors: Sequence[Callable[..., Array]], logits: Array, *operands: Any) -> Array:
         """The sum of the product of each elementwise `factor(logits, where, *operands)`."""
-        sums = cpu_losses.row_sum(factors, logits, self.where, *operands)
+        sums = cpu.row_sum(factors, logits, self.where, *operands)
         return checkpoint_name(lax.psum(sums, self.shards), SUMS)
 
     def mass(self, weights: Array) -> Array:
@@ -177,7 +177,7 @@ def _cross_entropy(classes: Classes, p: _Softmax, target: Array | None) -> Array
     elif target is not None and isinstance(classes.size, int) and classes.size > _ONE_KERNEL:
         total = picked()
     else:
-        total = cpu_losses.unless_on_cpu(summed, uniform if target is None else picked)
+        total = cpu.unless_on_cpu(summed, uniform if target is None else picked)
     return mass * p.log_sum - total
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxreg._core import cpu_attention, dtypes, sharding
+from jaxreg._core import cpu, dtypes, sharding
 from jaxreg.noise._attention_weights import Block, Form, Sums, merge, normalized, weigh
 
 # Up to _SHORT squared, the logits are made whole. No tile is made smaller than that to skip work.
@@ -217,7 +217,7 @@ def attend(block: Block, form: Form, with_weights: bool) -> tuple[Array, Array |
     def vary(x: Array) -> Array:
         return lax.pcast(x, tuple(a for a in axes if a not in sharding.varying(x)), to="varying")
 
-    return cpu_attention.tuned(
+    return cpu.tuned(
         functools.partial(_tiled, jax.tree.map(vary, block) if axes else block, form),
         _plan(block, form, longest_spans=4096, side=1024),
         on_cpu=_plan(block, form, longest_spans=1024, side=512),

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxreg._core import cpu_norms, sharding
+from jaxreg._core import cpu, sharding
 from jaxreg.normalization._sample import count, rough_mean
 
 # Up to this many devices exchange their moments in one all-reduce, whose size grows with them.
@@ -97,12 +97,12 @@ def standardize(
     return _recomputed(lambda x: _line(x.astype(center.dtype) - center, gain, shift))(x)
 
 
-@cpu_norms.summed_together
+@cpu.summed_together
 def _sums(first: Array, second: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
     return first.sum(axes, keepdims=True), second.sum(axes, keepdims=True)
 
 
-@cpu_norms.gradients_summed_together
+@cpu.gradients_summed_together
 def _line(deviation: Array, gain: Array, shift: Array) -> Array:
     return deviation * gain + shift
 

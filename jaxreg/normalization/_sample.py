@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import cpu_norms, dtypes
+from jaxreg._core import cpu, dtypes
 
 _SAMPLE_EVERY = 512
 
@@ -20,7 +20,7 @@ def count(x: Array, mask: Array | None, axes: tuple[int, ...]) -> Array:
     return math.prod(repeats, start=counted)
 
 
-@cpu_norms.computed_once
+@cpu.computed_once
 def rough_mean(x: Array, mask: Array | None, axes: tuple[int, ...]) -> Array:
     """The mean of about 1 in 512 of the unmasked elements, and 0 if there are none.
 

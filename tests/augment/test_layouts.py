@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxreg import augment
-from jaxreg._core import cpu_augment
+from jaxreg._core import cpu
 from tests.augment.common import KEY, floats, photos
 
 TRANSFORMS = {
@@ -31,7 +31,7 @@ def test_both_ways_agree(name, monkeypatch):
             calls.append(way)
             return (general, fused, slopes or general)[way](*arguments)
 
-        monkeypatch.setattr(cpu_augment, "instead", instead)
+        monkeypatch.setattr(cpu, "instead", instead)
         return jax.jit(TRANSFORMS[name])(KEY, images)
 
     # Each batch size is new, and so is traced afresh.

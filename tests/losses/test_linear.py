@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec as P
 from scipy import special
 
 from jaxreg import linear_cross_entropy, token_statistics
-from jaxreg._core import cpu_losses
+from jaxreg._core import cpu
 from tests.programs import collectives
 
 RNG = np.random.default_rng(0)
@@ -133,7 +133,7 @@ def test_sums_of_microbatches_make_the_mean():
 
 
 def test_a_padded_vocabulary_and_the_accelerator_s_aligned_one(monkeypatch):
-    monkeypatch.setattr(cpu_losses, "unless_on_cpu", lambda plain, _, *inputs: plain(*inputs))
+    monkeypatch.setattr(cpu, "unless_on_cpu", lambda plain, _, *inputs: plain(*inputs))
     wide = ARRAYS | {
         "kernel": np.pad(KERNEL, [(0, 0), (0, 1019)], constant_values=9),
         "bias": np.pad(ARRAYS["bias"], (0, 1019)),

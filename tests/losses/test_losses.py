@@ -11,7 +11,7 @@ from jax.test_util import check_grads
 from scipy import special, stats
 
 from jaxreg import entropy, kl_divergence, smoothed_binary_cross_entropy, smoothed_cross_entropy
-from jaxreg._core import cpu_losses
+from jaxreg._core import cpu
 
 RNG = np.random.default_rng(0)
 LOGITS = 3 * RNG.normal(size=(3, 4, 7)).astype(np.float32)
@@ -208,7 +208,7 @@ def test_export_with_symbolic_rows_and_classes():
 
 def test_the_cpu_hint_changes_no_value():
     x = RNG.random((2, 3 * 20_011), np.float32)
-    hinted = jax.jit(lambda x: cpu_losses.row_sum([jax.lax.sub, jax.lax.add], x, x[:, :1]))(x)
+    hinted = jax.jit(lambda x: cpu.row_sum([jax.lax.sub, jax.lax.add], x, x[:, :1]))(x)
     np.testing.assert_allclose(hinted[:, 0], (np.float64(x) ** 2 - x[:, :1] ** 2).sum(1), rtol=1e-4)
 
 

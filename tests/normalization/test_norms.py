@@ -10,7 +10,7 @@ from jax.sharding import PartitionSpec as P
 
 import jaxreg
 from jaxreg import BatchStats
-from jaxreg._core import cpu_norms
+from jaxreg._core import cpu
 from tests.programs import collectives
 
 RNG = np.random.default_rng(0)
@@ -195,7 +195,7 @@ def test_the_cpu_wrappers_change_no_value(shape):
         y, pull = jax.vjp(line, a, a[:, :1, :1], b[:, :1, :1])
         return *sums(a, b, (1, 3)), y, *pull(b)
 
-    wrappers = cpu_norms.summed_together(sums), cpu_norms.gradients_summed_together(line)
+    wrappers = cpu.summed_together(sums), cpu.gradients_summed_together(line)
     compiled = jax.jit(lambda: results(*wrappers)).lower()
     assert "complex" in compiled.as_text()
     for actual, expected in zip(
