@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxreg._core import bits, checks
+from jaxreg._layers.batch_norm import tracing_for
 from jaxreg.ensemble import monte_carlo
 from jaxreg.noise import dropout
 
@@ -19,8 +20,6 @@ Kind: TypeAlias = Literal["logits", "probabilities", "values"]
 Layers: TypeAlias = str | type | Sequence[str | type]
 """Globs of layers' paths, such as `"encoder/*"`, or their classes."""
 
-# A cached `jit` inside the model would replay its old trace, or keep ours for later calls.
-_trace = jax.make_user_context()
 _RATES = ("rate", "dropout_rate", "input_rate", "recurrent_rate", "output_rate")
 _KEYS = ("rng", "rngs", "dropout_rng")
 
@@ -111,7 +110,7 @@ class Sample:
 
     def run(self, forward: Callable[[], Any]) -> Any:
         """Traces the model afresh, and checks that something was dropped."""
-        with _trace(object()):
+        with tracing_for(object()):
             output = forward()
         if self._unmatched:
             raise ValueError(
