@@ -122,12 +122,14 @@ def _map_selected(
     deterministic: ArrayLike,
 ) -> Params:
     """The tree with `noise` on each selected leaf, whose place in the tree gives its key."""
-    params = jax.tree.map(leaves.read, params)
     found, picks = leaves.flatten(params), jax.tree.leaves(selectors.mask(select, params))
-    chosen = {index: found[index].value for index, pick in enumerate(picks) if pick}
+    chosen = {index: leaves.read(found[index].value) for index, pick in enumerate(picks) if pick}
 
     def training(key: Array) -> dict[int, Array]:
-        return {index: noise(jax.random.fold_in(key, index), found[index]) for index in chosen}
+        return {
+            index: noise(jax.random.fold_in(key, index), found[index]._replace(value=value))
+            for index, value in chosen.items()
+        }
 
     noisy = switch(key, rate, deterministic, chosen, training)
     return jax.tree.structure(params).unflatten(noisy.get(i, x.value) for i, x in enumerate(found))

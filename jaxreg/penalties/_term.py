@@ -75,7 +75,8 @@ class Term:
             # The state will be donated, so it cannot share our copy. Ours leaves the device.
             partner = self.reference[leaf.path] = np.array(partner)
         if checks.is_traced(w):  # Under `jit`, sharding spreads from an operand.
-            return jnp.where(True, partner, w.astype(partner.dtype))
+            w = w.astype(partner.dtype)
+            return jnp.where(True, partner + jnp.zeros_like(w), w)
         layout = w.sharding if getattr(w, "committed", False) else None
         return jax.device_put(leaves.read(partner), layout, may_alias=False)
 

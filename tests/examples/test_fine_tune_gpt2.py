@@ -2,10 +2,10 @@ import json
 
 import numpy as np
 import pytest
+import tokenizers
+from safetensors import numpy as safetensors
 
-fine_tune_gpt2 = pytest.importorskip("examples.fine_tune_gpt2", exc_type=ModuleNotFoundError)
-safetensors = pytest.importorskip("safetensors.numpy")
-tokenizers = pytest.importorskip("tokenizers")
+from examples import fine_tune_gpt2
 
 WORDS = ["the", "cat", "dog", "saw", "ate", "a", "fish", "."]
 MATRICES = {

@@ -22,41 +22,45 @@ def neighbors(key, x, _):
     return x * augment.class_neighbors(x, LABELS // 2, 2)[:, :1].astype(x.dtype)
 
 
+def wide(x):
+    return np.float64 if x.dtype == np.float64 else np.float32
+
+
 def score(params, x, labels):
     return (params.astype(x.dtype) * x).sum(1)
 
 
-def gan(r1=0.1):
+def gan(r1=0.1, dtype=np.float32):
     def generator(params, noise, labels):
-        return params * noise
+        return params * noise.astype(params.dtype)
 
     tx = optax.sgd(0.5, momentum=0.5)
     model = augment.ConditionalGAN(generator, score, tx, tx, latent_size=6, r1=r1)
-    return model, model.init(np.float32(1), np.float32(0.5))
+    return model, model.init(*np.array([1, 0.5], dtype))
 
 
 def train_gan(key, x, r1):
-    model, state = gan(r1)
+    model, state = gan(r1, wide(x))
     state, _ = model.update(key, state, x, (x[:, 0] > 0).astype(np.int32))
     return x * model.sample(key, state, LABELS).astype(x.dtype)
 
 
-def meta(realism=0.1):
+def meta(realism=0.1, dtype=np.float32):
     def transform(key, params, x):
         return augment.feature_noise(key, x, params, stddev=1.0)
 
     def loss(key, params, x, labels):
-        return ((x.astype(np.float32) - params) ** 2).mean()
+        return ((x.astype(dtype) - params) ** 2).mean()
 
     tx = optax.sgd(0.5, momentum=0.5)
     learner = augment.MetaLearner(
         transform, loss, tx, tx, discriminator=score, discriminator_optimizer=tx, realism=realism
     )
-    return learner, learner.init(*np.float32([1, 0.2, 0.5]))
+    return learner, learner.init(*np.array([1, 0.2, 0.5], dtype))
 
 
 def train_meta(key, x, realism):
-    learner, state = meta(realism)
+    learner, state = meta(realism, wide(x))
     state, _ = learner.update(key, state, (x, LABELS), (x**2, LABELS))
     return x * state.transform.astype(x.dtype)
 
