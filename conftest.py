@@ -23,7 +23,9 @@ gc.set_threshold(200_000, 50, 100)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run long trainings and clusters")
+    parser.addoption(
+        "--slow", action="store_true", help="also run trainings, clusters and all contracts"
+    )
     parser.addoption(
         "--one-device",
         action="store_true",

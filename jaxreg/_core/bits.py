@@ -105,7 +105,7 @@ def words_of(key: Array, shape: Sequence[int], positions: Sequence[Array | None]
         strides[part] *= size
     # Leading axes are summed first, so that no partial sum is nearly as large as the array.
     index, block = (sum(reversed(part), jnp.uint32(0)) for part in terms)
-    return words_at(key, index, block)
+    return words_at(key, jnp.asarray(index), block)
 
 
 def _word(size: Any) -> Any:

@@ -14,7 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-P, S, T = ParamSpec("P"), TypeVar("S"), TypeVar("T")
+P = ParamSpec("P")
+S = TypeVar("S")
+T = TypeVar("T")
 Pair: TypeAlias = tuple[Array, Array]
 Shape: TypeAlias = tuple[int, ...]
 _LONGEST = 32_768

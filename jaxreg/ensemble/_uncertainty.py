@@ -56,7 +56,7 @@ class Tally(NamedTuple):
             )
         samples = dtypes.widen(samples)
         if kind == "probabilities":
-            samples = checks.number("samples", samples, 0, 1.01, scalar=False)
+            samples = jnp.asarray(checks.number("samples", samples, 0, 1.01, scalar=False))
         if kind == "logits":
             samples = jax.nn.softmax(samples)
         wanted = jnp.ones(len(samples), bool) if wanted is None else wanted

@@ -23,7 +23,7 @@ class EmbeddingDropout(nn.Embed, kw_only=True):
             deterministic = True
         key, flag = draw(self, (self.rate,), deterministic, rng)
         rows = look_up(self, key, self.embedding, inputs, flag)
-        return self.promote_dtype(rows, dtype=self.dtype)[0]
+        return self.promote_dtype(rows, dtype=self.dtype)[0]  # pyright: ignore[reportReturnType]
 
 
 class TiedEmbedding(EmbeddingDropout, kw_only=True):

@@ -27,7 +27,7 @@ def extended(mixin: type, layer: nnx.Module) -> Any:
     return result
 
 
-def substituted(root: M, new: dict[int, nnx.Module]) -> M:
+def substituted(root: Any, new: dict[int, nnx.Module]) -> Any:
     """The graph, changed in place, with `new[id(module)]` wherever it held such a module.
 
     Unlike `nnx.recursive_map`, this reaches into tuples, and follows cycles.

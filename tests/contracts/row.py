@@ -4,6 +4,23 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
+import pytest
+
+# A contract that compiles much holds these names in every run, and all the others under --slow.
+EVERY_RUN = (
+    "dropout",
+    "linen.Dropout",
+    "nnx.Dropout",
+    "batch_norm",
+    "smoothed_cross_entropy",
+    "optim.proximal_adam",
+    "augment.mixup",
+)
+
+
+def sampled(name, case):
+    """The case as a parameter of such a contract."""
+    return pytest.param(case, id=name, marks=() if name in EVERY_RUN else pytest.mark.slow)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

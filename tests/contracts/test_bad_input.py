@@ -10,6 +10,7 @@ from matplotlib import pyplot
 
 from tests.contracts.calls import CALLS
 from tests.contracts.mistakes import mistakes
+from tests.contracts.row import sampled
 from tests.contracts.test_contracts import ROWS
 
 pytestmark = pytest.mark.filterwarnings("error:Casting.*complex")
@@ -76,7 +77,7 @@ def test_an_additive_mask_is_refused(name):
         CALLS[name].run(**{argument: np.float32([-np.inf])})
 
 
-@EACH
+@pytest.mark.parametrize("name", [sampled(name, name) for name in CALLS])
 def test_input_as_users_hold_it_gives_the_same_result(name):
     call = CALLS[name]
     expected = call.run()

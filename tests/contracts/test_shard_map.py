@@ -10,6 +10,7 @@ import pytest
 from jax.sharding import PartitionSpec as P
 
 from tests.contracts.calls import CALLS
+from tests.contracts.row import sampled
 from tests.programs import collectives
 
 BY_EXAMPLE = {"x", "images", "labels", "logits", "query", "key_", "key", "value"}
@@ -22,7 +23,7 @@ def mesh():
     return jax.make_mesh((2, 2), ("a", "b"), devices=jax.devices("cpu"))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [sampled(name, name) for name in NAMES])
 def test_shards_agree_with_one_device(name):
     call = CALLS[name]
     batch = {

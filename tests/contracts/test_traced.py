@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.contracts.calls import CALLS
+from tests.contracts.row import sampled
 
 
 def corruptions(value):
@@ -36,7 +37,7 @@ def has_nan(result):
     return any(np.isnan(x).any() for x in arrays if x.dtype.kind in "fc")
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", [sampled(name, name) for name in CALLS])
 def test_what_would_be_refused_gives_nan(name):
     call = CALLS[name]
     valid = {
