@@ -146,7 +146,8 @@ def _softmax(logits: Array, classes: Classes) -> _Softmax:
     lowest = np.array(jnp.finfo(logits.dtype).min, logits.dtype)
     possible = masked(classes.where, lax.stop_gradient(logits), -jnp.inf)
     peak = lax.reduce(possible, lowest, lax.max, (logits.ndim - 1,))[..., None]
-    peak = checkpoint_name(lax.pmax(dtypes.widen(peak), classes.shards), SUMS)
+    peak = dtypes.widen(peak)
+    peak = checkpoint_name(lax.pmax(peak, classes.shards) if classes.shards else peak, SUMS)
     total = classes.sum([_odds], logits, peak)
     return _Softmax(logits, classes.where, peak, jnp.log(jnp.where(total == 0, 1, total)))
 

@@ -304,3 +304,23 @@ def test_the_binary_loss_against_explicit_targets():
     np.testing.assert_array_equal(
         loss(np.float32([np.inf, -np.inf]), np.array([True, False]), 0.0), 0
     )
+
+
+def test_rows_may_be_split_under_shard_map():
+    logits = np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
+
+    def losses(z):
+        def total(z):
+            labels, kernel = z.argmin(-1), jnp.eye(5)
+            rows = jaxreg.smoothed_cross_entropy(z, labels, 0.1) + jaxreg.entropy(z)
+            rows += (
+                jaxreg.kl_divergence(z, z * z) + jaxreg.token_statistics(z, kernel, labels).entropy
+            )
+            return rows.sum() + len(z) * jaxreg.linear_cross_entropy(z, kernel, labels)
+
+        return jax.grad(total)(z)
+
+    expected = np.asarray(jax.jit(losses)(logits))
+    with jax.set_mesh(jax.make_mesh((2,), ("d",))):
+        split = jax.jit(jax.shard_map(losses, out_specs=jax.P("d")))
+        np.testing.assert_allclose(split(jax.device_put(logits, jax.P("d"))), expected, atol=1e-5)
