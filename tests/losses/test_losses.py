@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 from scipy import special, stats
 
+import jaxreg
 from jaxreg import entropy, kl_divergence, smoothed_binary_cross_entropy, smoothed_cross_entropy
 from jaxreg._core import cpu
 
