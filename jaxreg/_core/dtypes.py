@@ -30,3 +30,8 @@ def widen(value: Any) -> Array:
 def real(value: Any, dtype: DTypeLike) -> Array:
     """A rate or strength, in the real dtype in which arrays of `dtype` are computed."""
     return cast(value, np.finfo(wide(dtype)).dtype)
+
+
+def rounded(x: Array) -> Array:
+    """`x`, which no compiler may regroup with later sums. Compensated arithmetic needs that."""
+    return jax.lax.optimization_barrier(x)

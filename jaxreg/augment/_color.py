@@ -76,6 +76,7 @@ def adjust_brightness(
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.
 
+    >>> import numpy as np
     >>> adjust_brightness(np.uint8([[[10, 100, 200]]]), 1.5).tolist()
     [[[15, 150, 255]]]
     """
@@ -89,6 +90,7 @@ def adjust_contrast(
 
     `mean` is the image's mean luma, or its mean over all bands if it does not have three.
 
+    >>> import numpy as np
     >>> adjust_contrast(np.uint8([[[100], [140]]]), 2).tolist()
     [[[80], [160]]]
     """
@@ -102,6 +104,7 @@ def adjust_saturation(
 
     The images are RGB, or have one channel and stay as they are.
 
+    >>> import numpy as np
     >>> adjust_saturation(np.uint8([[[200, 100, 100]]]), 0.5).tolist()
     [[[165, 115, 115]]]
     """
@@ -116,6 +119,7 @@ def adjust_sharpness(
     The blur is Pillow's: a pixel has weight 5 and each of its eight neighbours has weight 1. The
     outermost pixels stay as they are.
 
+    >>> import numpy as np
     >>> dot = np.pad(np.uint8([[130]]), 1)[..., None]
     >>> adjust_sharpness(dot, 0)[1, 1].item()
     50
@@ -132,6 +136,7 @@ def adjust_hue(images: Images, shift: Amount, *, value_range: ValueRange = None)
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.
 
+    >>> import numpy as np
     >>> adjust_hue(np.uint8([[[255, 0, 0]]]), 1 / 3).tolist()
     [[[0, 255, 0]]]
     """
@@ -152,6 +157,7 @@ def adjust_gamma(
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.
 
+    >>> import numpy as np
     >>> adjust_gamma(np.uint8([[[0, 128, 255]]]), 2).tolist()
     [[[0, 64, 255]]]
     """
@@ -164,6 +170,7 @@ def adjust_gamma(
 def grayscale(images: Images, *, value_range: ValueRange = None) -> Transformed:
     """Puts the luma, `0.299 R + 0.587 G + 0.114 B`, in every channel. See `adjust_saturation`.
 
+    >>> import numpy as np
     >>> grayscale(np.uint8([[[255, 0, 0]]])).tolist()
     [[[76, 76, 76]]]
     """

@@ -75,7 +75,7 @@ def _transform(scaled: Callable, scaler: Any, x: Array, small: Array | None) -> 
         deviation = dtypes.widen(x) - scaler[0]
         if small is not None:
             # XLA would otherwise add a constant centre and remainder first, and lose the remainder.
-            deviation = jax.lax.optimization_barrier(deviation) + (small - scaler.remainder)
+            deviation = dtypes.rounded(deviation) + (small - scaler.remainder)
         return scaled(scaler, deviation).astype(x.dtype)
 
 

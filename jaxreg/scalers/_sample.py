@@ -87,7 +87,7 @@ def fit(
         fields = (
             centre,
             *scaler[1:],
-            jax.lax.optimization_barrier(large - centre) + (small + scaler[0]),
+            dtypes.rounded(large - centre) + (small + scaler[0]),
         )
     columns = frames.columns_of(value) if axes == (0,) else None
     return _fitted.extended(type(scaler), columns, (*fields,))
