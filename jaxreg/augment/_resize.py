@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -76,7 +77,11 @@ def _at_once(image: Array, down: _Taps, across: _Taps) -> Array:
 def by_matrix(image: Array, axis: int, weights: Array, index: Callable[[Any], Array]) -> Array:
     """A filter along one axis, whose gradient is a product and not a scatter for each tap."""
     pixels = jnp.arange(image.shape[axis], dtype=np.int32)[None]
-    matrix = weighted(weights, lambda tap: (index(tap)[:, None] == pixels).astype(weights.dtype))
+    # As a reduction, the sum stays out of the product. XLA's GPU compiler would otherwise search
+    # for minutes for a way to tile the two together.
+    matrix = jax.vmap(lambda tap, weight: jnp.where(index(tap)[:, None] == pixels, weight, 0))(
+        jnp.arange(len(weights), dtype=np.int32), weights
+    ).sum(0)
     formula = ("yi,ixc->yxc", "xj,yjc->yxc")[axis]
     return jnp.einsum(formula, matrix, dtypes.widen(image), precision="highest")
 

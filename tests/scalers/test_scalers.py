@@ -225,3 +225,10 @@ def test_frames_with_missing_values_or_text():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_checkpoint_with_no_remainder_opens_in_a_scaler_fitted_to_float32():
+    template = jaxreg.fit_z_score(np.float32(STAMPS))
+    stored = dict(zip(jaxreg.ZScore._fields, np.float32([[1.7e9] * 4, [17] * 4]), strict=True))
+    restored = flax.serialization.from_bytes(template, flax.serialization.msgpack_serialize(stored))
+    np.testing.assert_array_equal(restored, [*stored.values()])

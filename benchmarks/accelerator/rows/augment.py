@@ -193,6 +193,8 @@ ROWS = [
     *rows("random_rot90", augment.random_rot90, None, 1.5),
     *fixed("rot90"),
     *rows("random_blur", augment.random_blur, blur, 2.01, **covering("gaussian_blur")),
+    # The peer's gradient is left out: the compiler takes minutes over its slices.
+    *rows("random_blur[alone]", augment.random_blur, None, 2.01, gradient=5),
     *rows("color_jitter", augment.color_jitter, jitter, 2, gradient=JITTER_GRADIENT),
     *rows(
         "color_jitter[hue]",
