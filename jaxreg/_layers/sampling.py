@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxreg._core import bits, checks
+from jaxreg._core import bits, checks, chunks
 from jaxreg._layers.batch_norm import tracing_for
+from jaxreg._layers.recurrent import RATES
 from jaxreg.ensemble import monte_carlo
 from jaxreg.noise import dropout
 
@@ -20,7 +21,7 @@ Kind: TypeAlias = Literal["logits", "probabilities", "values"]
 Layers: TypeAlias = str | type | Sequence[str | type]
 """Globs of layers' paths, such as `"encoder/*"`, or their classes."""
 
-_RATES = ("rate", "dropout_rate", "input_rate", "recurrent_rate", "output_rate")
+_RATES = ("rate", "dropout_rate", *RATES)
 _KEYS = ("rng", "rngs", "dropout_rng")
 
 
@@ -47,9 +48,7 @@ class Sample:
         self._after = () if after is None else _patterns("after", after)
         self._unmatched = {*self._after, *(() if layers is None else self._layers)}
         self._paths: dict[str, None] = {}
-        if rate is not None:
-            checks.probability("rate", rate)
-        elif self._after:
+        if rate is None and self._after:
             raise ValueError(f"after={after!r} adds dropout, and so needs a rate, got None.")
 
     def _matches(self, patterns: tuple[str | type, ...], path: str, layer: Any) -> bool:
@@ -130,8 +129,7 @@ class Sample:
 def draw(key: Array, forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
     """`monte_carlo` of `forward(sample, *inputs)`, compiled once for what is not an array."""
     options["num_samples"] = checks.integer("num_samples", options["num_samples"])
-    if options["chunk_size"] is not None:
-        options["chunk_size"] = checks.integer("chunk_size", options["chunk_size"])
+    options["chunk_size"] = chunks.check_size(options["chunk_size"])
     if options["rate"] is not None:
         rate = checks.probability("rate", options["rate"])
         options["rate"] = rate if checks.is_traced(rate) else float(rate)
