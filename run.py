@@ -27,7 +27,7 @@ JOBS = {
         "lint",
         [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "pyright"]],
     ),
-    "docs": ("docs", [["-m", "mkdocs", "build", "--strict"]]),
+    "docs": ("docs", [["-m", "docs.pages"], ["-m", "zensical", "build", "--clean", "--strict"]]),
     "benchmarks": ("benchmarks", [["-m", "benchmarks"]]),
     "budgets": ("budgets", [["-m", "benchmarks.accelerator"]]),
     "accelerator": ("test", [["-m", "benchmarks.accelerator.timing"]]),
