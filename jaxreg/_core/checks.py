@@ -19,8 +19,13 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, jax.core.Tracer)  # pyright: ignore[reportAttributeAccessIssue]
 
 
+def any_traced(*trees: Any) -> bool:
+    """Whether any of these values, or of the values in these lists or pytrees, is traced."""
+    return any(map(is_traced, jax.tree.leaves(trees)))
+
+
 def _known(value: Any) -> np.ndarray:
-    """The values on this host, flattened: an array may also have shards on others."""
+    """The values that this host holds, as a vector. An array may have shards on other hosts."""
     parts = (
         [shard.data for shard in value.addressable_shards] if isinstance(value, Array) else [value]
     )
@@ -28,13 +33,31 @@ def _known(value: Any) -> np.ndarray:
 
 
 def show(value: Any) -> str:
-    """The value as an error message quotes it: arrays by their dtype and shape."""
+    """The value as an error message quotes it. An array is given by its dtype and shape."""
     if isinstance(value, jax.Array | np.ndarray) and (value.ndim or is_traced(value)):
         return f"an array of dtype {value.dtype} and shape {value.shape}"
     if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
         return "a PRNG key"
     text = str(value) if isinstance(value, jax.Array | np.generic) else repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def require(holds: Any, rule: str, value: Any, fix: str = "") -> None:
+    """Unless the rule holds, raises `ValueError("{rule}, got {value}. {fix}")`."""
+    if not holds:
+        raise ValueError(f"{rule}, got {show(value)}. {fix}".strip())
+
+
+def require_type(holds: Any, rule: str, value: Any, fix: str = "") -> None:
+    """Unless the rule holds, raises `TypeError("{rule}, got {value}. {fix}")`."""
+    if not holds:
+        raise TypeError(f"{rule}, got {show(value)}. {fix}".strip())
+
+
+def require_shape(holds: Any, rule: str, x: Any, fix: str = "") -> None:
+    """Unless the rule holds, raises `ValueError("{rule}, got shape {x.shape}. {fix}")`."""
+    if not holds:
+        raise ValueError(f"{rule}, got shape {np.shape(x)}. {fix}".strip())
 
 
 def key(value: Any, name: str = "key") -> Array:
@@ -48,11 +71,10 @@ def key(value: Any, name: str = "key") -> Array:
                 f"{name} is {show(value)}, which is not a raw key of the default PRNG "
                 "implementation. Pass a typed key from jax.random.key(seed, impl=...)."
             ) from error
-    elif held is None or not jnp.issubdtype(held, jax.dtypes.prng_key):
-        raise TypeError(
-            f"{name} must be a PRNG key, got {show(value)}. Make one with jax.random.key(seed), "
-            "and check the order of the arguments."
-        )
+    else:
+        is_key = held is not None and jnp.issubdtype(held, jax.dtypes.prng_key)
+        fix = "Make one with jax.random.key(seed), and check the order of the arguments."
+        require_type(is_key, f"{name} must be a PRNG key", value, fix)
     if value.shape:
         raise ValueError(
             f"{name} must be one key, got a batch of shape {value.shape}. Pass one of them, or "
@@ -89,11 +111,9 @@ def on_host(name: str, value: Any) -> np.ndarray:
 def floats(name: str, value: Any, *, complex_ok: bool = False) -> Array:
     """A JAX array of floating-point numbers."""
     result = array(name, value)
-    if not jnp.issubdtype(result.dtype, jnp.inexact if complex_ok else jnp.floating):
-        raise TypeError(
-            f"{name} must hold real floats, got {show(result)}. Convert it with "
-            f"{name}.astype(jnp.float32)."
-        )
+    holds = jnp.issubdtype(result.dtype, jnp.inexact if complex_ok else jnp.floating)
+    fix = f"Convert it with {name}.astype(jnp.float32)."
+    require_type(holds, f"{name} must hold real floats", result, fix)
     return result
 
 
@@ -108,7 +128,7 @@ def dtype(name: str, value: Any) -> np.dtype:
 
 
 def poison(value: Any, valid: bool | Array) -> Any:
-    """`value`, but NaN where `valid` is False: how a traced value fails a check."""
+    """`value`, with NaN where `valid` is False. This is how a traced value fails a check."""
     if valid is True:
         return value
     exact = not jnp.issubdtype(jnp.result_type(value), jnp.inexact)
@@ -124,39 +144,34 @@ def number(
     above: bool = False,
     scalar: bool = True,
 ) -> Any:
-    """The knob to compute with: real, finite and within [low, high].
+    """A real, finite number in [low, high], such as a rate or a strength.
 
-    A known value outside is refused, and a traced one becomes NaN. One that is outside by a
-    rounding of its own dtype, as the end of a schedule can be, is moved to the bound. `above`
-    excludes `low` itself. `scalar=False` admits an array of such numbers.
+    A known value outside that range is refused, and a traced one becomes NaN. A value that is
+    outside by only a rounding of its dtype, as the end of a schedule can be, is moved to the bound.
+    `above` excludes `low` itself, and `scalar=False` admits an array of such numbers.
     """
     values = value if isinstance(value, jax.Array) else np.asarray(value)
-    if not any(jnp.issubdtype(values.dtype, kind) for kind in (jnp.floating, jnp.integer)):
-        raise TypeError(f"{name} must be a real number, got {show(value)}.")
-    if scalar and values.ndim:
-        raise ValueError(
-            f"{name} must be one number, got {show(value)}. Check the order of the arguments, or "
-            "use jax.vmap to sweep it."
-        )
-    step = float(jnp.finfo(values.dtype).eps) if jnp.issubdtype(values.dtype, jnp.floating) else 0
+    is_float = jnp.issubdtype(values.dtype, jnp.floating)
+    is_real = is_float or jnp.issubdtype(values.dtype, jnp.integer)
+    require_type(is_real, f"{name} must be a real number", value)
+    fix = "Check the order of the arguments, or use jax.vmap to sweep it."
+    require(not (scalar and values.ndim), f"{name} must be one number", value, fix)
+    step = float(jnp.finfo(values.dtype).eps) if is_float else 0
     slack = [step * min(abs(bound), 1e30) + min(step, 2.0**-23) for bound in (low, high)]
-    xp, wide = (jnp, dtypes.widen(values)) if is_traced(value) else (np, _known(values))
-    wide = wide if is_traced(value) else wide.astype(np.float64)
-    good = (
-        xp.isfinite(wide)
-        & (wide > low if above else wide >= low - slack[0])
-        & (wide <= high + slack[1])
-    )
-    if not is_traced(value):
-        if not good.all():
-            opening = "(" if above or low == -math.inf else "["
-            closing = ")" if high == math.inf else "]"
-            raise ValueError(
-                f"{name} must be in {opening}{low:g}, {high:g}{closing}, got {wide[~good][0]:.10g}."
-            )
-        return value if ((wide >= low) & (wide <= high)).all() else np.clip(values, low, high)
-    # Unlike `clip`, this keeps the whole gradient at the bounds.
-    return poison(jnp.where(wide < low, low, jnp.where(wide > high, high, wide)), good)
+    traced = is_traced(value)
+    xp, wide = (jnp, dtypes.widen(values)) if traced else (np, _known(values).astype(np.float64))
+    good = xp.isfinite(wide) & (wide > low if above else wide >= low - slack[0])
+    good &= wide <= high + slack[1]
+    if traced:
+        # Unlike `clip`, this keeps the whole gradient at the bounds.
+        return poison(jnp.where(wide < low, low, jnp.where(wide > high, high, wide)), good)
+    if not good.all():
+        opening = "(" if above or low == -math.inf else "["
+        closing = ")" if high == math.inf else "]"
+        raise ValueError(
+            f"{name} must be in {opening}{low:g}, {high:g}{closing}, got {wide[~good][0]:.10g}."
+        )
+    return value if ((wide >= low) & (wide <= high)).all() else np.clip(values, low, high)
 
 
 def probability(name: str, value: Any) -> Any:
@@ -168,11 +183,10 @@ def integer(name: str, value: Any, low: int = 1) -> int:
     """A Python int of at least `low`, for a size or count that shapes the program."""
     if isinstance(value, jax.Array | np.ndarray) and not value.ndim and not is_traced(value):
         value = value.item() if jnp.issubdtype(value.dtype, jnp.integer) else value
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        hint = " It cannot be traced: make it a static argument." if is_traced(value) else ""
-        raise TypeError(f"{name} must be an integer, got {show(value)}.{hint}")
-    if value < low:
-        raise ValueError(f"{name} must be at least {low}, got {value}.")
+    is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    fix = "It cannot be traced: make it a static argument." if is_traced(value) else ""
+    require_type(is_integer, f"{name} must be an integer", value, fix)
+    require(value >= low, f"{name} must be at least {low}", int(value))
     return int(value)
 
 
@@ -186,18 +200,22 @@ def flag(name: str, value: Any) -> bool | Array:
 
 def boolean(name: str, value: Any) -> bool:
     """A Python bool, for an option that shapes the program."""
-    result = flag(name, value)
-    if not isinstance(result, bool):
-        raise TypeError(f"{name} cannot be traced, got {show(value)}. Make it a static argument.")
-    return result
+    known = isinstance(flag(name, value), bool)
+    require_type(known, f"{name} cannot be traced", value, "Make it a static argument.")
+    return bool(value)
 
 
 def instance(name: str, value: Any, kind: Any, expected: str) -> None:
     """Checks an object's class. `expected` tells the user where to get one."""
-    if not isinstance(value, kind):
-        raise TypeError(
-            f"{name} must be {expected}, got {show(value)}. Check the order of the arguments."
-        )
+    fix = "Check the order of the arguments."
+    require_type(isinstance(value, kind), f"{name} must be {expected}", value, fix)
+
+
+def pair(name: str, value: Any, parts: str) -> tuple[Any, Any]:
+    """The two items of a tuple or a list. `parts` names them, as in "x, y"."""
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    require_type(is_pair, f"{name} must be a pair ({parts})", value)
+    return value[0], value[1]
 
 
 def function(name: str, value: Any, arguments: str) -> None:
@@ -207,10 +225,8 @@ def function(name: str, value: Any, arguments: str) -> None:
 
 def choice(name: str, value: Any, options: Collection[str]) -> None:
     """Checks an option that is one of a few strings."""
-    if not isinstance(value, str) or value not in options:
-        raise ValueError(
-            f"{name} must be one of {', '.join(map(repr, options))}, got {show(value)}."
-        )
+    rule = f"{name} must be one of {', '.join(map(repr, options))}"
+    require(isinstance(value, str) and value in options, rule, value)
 
 
 def axes(name: str, value: int | Iterable[int], ndim: int) -> tuple[int, ...]:
@@ -257,19 +273,15 @@ def is_off(knob: ArrayLike | None, deterministic: ArrayLike) -> bool:
 def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Array:
     """An int32 array whose values, if known, are in [0, size) or equal to `ignore`."""
     result = array(name, value)
-    if not jnp.issubdtype(result.dtype, jnp.integer):
-        raise TypeError(
-            f"{name} must hold integers, got {show(result)}. Convert it with {name}.astype(int)."
-        )
-    if not any(map(is_traced, jax.tree.leaves(value))):
+    holds, fix = jnp.issubdtype(result.dtype, jnp.integer), f"Convert it with {name}.astype(int)."
+    require_type(holds, f"{name} must hold integers", result, fix)
+    if not any_traced(value):
         known = _known(value)
-        bad = ((known < 0) | (known >= size)) & (known != ignore)
-        if bad.any():
-            raise ValueError(
-                f"{name} must be in [0, {size - 1}], got {known[bad][0]}. Count from 0, and mask "
-                "or ignore padding."
-            )
+        if (bad := known[((known < 0) | (known >= size)) & (known != ignore)]).size:
+            fix = "Count from 0, and mask or ignore padding."
+            raise ValueError(f"{name} must be in [0, {size - 1}], got {bad[0]}. {fix}")
     if result.dtype.itemsize > 4:
+        # A plain cast would wrap a huge index around, perhaps into the valid range.
         result = jnp.clip(result, np.iinfo(result.dtype).min and -(2**31), 2**31 - 1)
     return result.astype(np.int32)
 
@@ -283,7 +295,7 @@ def mask(name: str, value: ArrayLike, shape: tuple[int, ...]) -> tuple[Array, bo
     result = broadcastable(name, value, shape)
     if result.dtype == bool:
         return result, True
-    if any(map(is_traced, jax.tree.leaves(value))):
+    if any_traced(value):
         return result.astype(bool), ((result >= 0) & (result <= 1)).all()
     number(name, value, 0, 1, scalar=False)
     return result.astype(bool), True
