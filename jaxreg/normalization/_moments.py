@@ -108,7 +108,7 @@ def _line(deviation: Array, gain: Array, shift: Array) -> Array:
 
 
 def _square(values: Array) -> Array:
-    return (values * values.conj()).real if jnp.iscomplexobj(values) else jnp.square(values)
+    return (values * values.conj()).real
 
 
 def _about(pilot: Array, first: Array, second: Array, size: Array) -> Moments:
