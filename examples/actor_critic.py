@@ -1,7 +1,8 @@
 """Advantage actor-critic in a corridor, with and without the entropy bonus.
 
 A small reward lies two steps to the left of the start, and a large one ten steps to the right.
-Without the bonus, many runs commit to the small one before they have found the other.
+At a high learning rate, many runs commit to the small one before they have found the other. The
+bonus saves most of those runs, and so does a lower learning rate.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 import jaxreg
 
 CELLS, START, HORIZON, EPISODES = 13, 2, 30, 8
+LEARNING_RATES = 0.01, 0.03, 0.1, 0.3
 REWARDS = np.float32([0.2, *[0] * (CELLS - 2), 1])
 
 
@@ -41,9 +43,9 @@ def loss(params, key, bonus):
     return total.sum(where=going) / EPISODES, rewards.sum(1).mean()
 
 
-def train(key, bonus, steps):
+def train(key, bonus, learning_rate, steps):
     """The mean return at each update. The bonus fades to 0, so that the policy can settle."""
-    tx = optax.adam(0.2)
+    tx = optax.adam(learning_rate)
 
     def update(carry, index):
         params, state = carry
@@ -60,17 +62,21 @@ def train(key, bonus, steps):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=256, help="at each setting")
     parser.add_argument("--output", default="actor_critic.png")
     arguments = parser.parse_args(argv)
-    runs = jax.jit(jax.vmap(train, (0, None, None)), static_argnums=2)
+    runs = jax.jit(jax.vmap(train, (0, None, None, None)), static_argnums=3)
+    keys = jax.random.split(jax.random.key(0), arguments.runs)
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes, found = figure.subplots(), {}
     for bonus in (0.0, 0.05):
-        returns = np.asarray(runs(jax.random.split(jax.random.key(0), 64), bonus, arguments.steps))
-        found[bonus] = (returns[:, -10:].mean(1) > 0.6).mean()
-        print(f"bonus {bonus}: {found[bonus]:.0%} of {len(returns)} runs end on the large reward")
-        axes.plot(returns.mean(0), label=f"entropy bonus {bonus}")
-    axes.set(xlabel="update", ylabel="return, mean of 64 runs")
+        returns = np.array([runs(keys, bonus, rate, arguments.steps) for rate in LEARNING_RATES])
+        found[bonus] = (returns[..., -10:].mean(-1) > 0.6).mean(1)
+        for rate, share in zip(LEARNING_RATES, found[bonus], strict=True):
+            print(f"bonus {bonus}, learning rate {rate}: {share:.0%} end on the large reward")
+        axes.semilogx(LEARNING_RATES, found[bonus], "o-", label=f"entropy bonus {bonus}")
+    axes.set(xlabel="learning rate", ylabel="share of runs that end on the large reward")
+    axes.set_xticks(LEARNING_RATES, map(str, LEARNING_RATES))
     axes.legend()
     figure.savefig(arguments.output, dpi=100)
     return found

@@ -2,6 +2,7 @@
 
 The regularized arm has dropout on the attention weights and the residuals, NEFTune, Mixout and
 layer-wise learning-rate decay. Both arms freeze the embeddings. Run it again to resume.
+The arms share one seed and one untuned learning rate, so a gap between them proves nothing.
 
 The model is by Hugging Face, distilled from OpenAI's GPT-2. The default text is the Python language
 reference that ships with Python, by the Python Software Foundation.

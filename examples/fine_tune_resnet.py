@@ -1,5 +1,7 @@
 """Fine-tunes timm's ResNet-18 on a few hundred images, plain and regularized, and exports it.
 
+The two runs share one seed and one untuned learning rate, so a gap between them proves nothing.
+
 The weights (Wightman, Touvron and Jégou, 2021) come from Hugging Face. By default the images are
 scikit-learn's bundled digits (Alpaydin and Kaynak, 1998). With `--data DIR` they are Fashion-MNIST
 (Xiao, Rasul and Vollgraf, 2017), from the `*-ubyte.gz` files in DIR.

@@ -3,6 +3,7 @@
 Those are embedding dropout, variational dropout, DropConnect on the recurrent weights, and a
 penalty on the size and the change of activations. Both models tie their embedding. The default text
 is the Python language reference that ships with Python, by the Python Software Foundation.
+The models share one seed and one untuned learning rate, so a gap between them proves little.
 """
 
 import argparse

@@ -62,14 +62,17 @@ def pruned_accuracy(params, x, y):
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", default="prune_network.png")
     arguments = parser.parse_args(argv)
 
     x, y = load_digits(return_X_y=True)
-    x, x_test, y, y_test = train_test_split(x / 16, y, test_size=0.3, random_state=0, stratify=y)
-    strengths = np.append(0, STRENGTHS)
+    x, x_test, y, y_test = train_test_split(
+        x / 16, y, test_size=0.3, random_state=arguments.seed, stratify=y
+    )
+    strengths, key = np.append(0, STRENGTHS), jax.random.key(arguments.seed)
     sweep = jax.jit(jax.vmap(train, (0, None, None, None, None)), static_argnums=4)
-    stacked = jax.device_get(sweep(strengths, jax.random.key(0), x, y, arguments.steps))
+    stacked = jax.device_get(sweep(strengths, key, x, y, arguments.steps))
     networks = [jax.tree.map(lambda leaf, i=i: leaf[i], stacked) for i in range(len(strengths))]
     results = [pruned_accuracy(params, x_test, y_test) for params in networks]
 

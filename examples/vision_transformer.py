@@ -2,7 +2,7 @@
 
 The recipe: resized crop, flip, RandAugment, random erasing, mixup or CutMix, label smoothing,
 stochastic depth and weight decay. The data are scikit-learn's digits, or the MNIST-format files in
-the folder that --data names. --plain leaves out the augmentation, for comparison.
+the folder that --data names. --plain leaves out the augmentation and tunes nothing in its place.
 """
 
 import argparse

@@ -4,12 +4,14 @@ from examples import actor_critic, language_model, mc_dropout
 
 
 @pytest.mark.slow
-def test_bands_widen_and_sampling_lowers_the_loss(tmp_path):
+def test_bands_widen_and_every_method_classifies(tmp_path):
     near, far, results = mc_dropout.main(
-        ["--steps", "300", "--output", str(tmp_path / "picture.png")]
+        ["--steps", "300", "--seeds", "1", "--output", str(tmp_path / "picture.png")]
     )
     assert far > 2 * near
-    assert results["MC dropout"][0] < results["dropout off"][0]
+    losses = {float(loss) for [(loss, _)] in results.values()}
+    assert len(losses) == 3
+    assert max(losses) < 0.5
     assert (tmp_path / "picture.png").stat().st_size
 
 
@@ -24,7 +26,9 @@ def test_both_language_models_learn(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_entropy_bonus_finds_the_large_reward_more_often(tmp_path):
-    without, with_bonus = actor_critic.main(["--output", str(tmp_path / "picture.png")]).values()
-    assert with_bonus > without + 0.2
+def test_the_entropy_bonus_matters_only_at_a_high_learning_rate(tmp_path):
+    options = ["--runs", "128", "--output", str(tmp_path / "picture.png")]
+    without, with_bonus = actor_critic.main(options).values()
+    assert with_bonus[-1] > without[-1] + 0.2
+    assert min(without[0], with_bonus[0]) > 0.9
     assert (tmp_path / "picture.png").stat().st_size
