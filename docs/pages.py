@@ -3,14 +3,38 @@
 To those in docs/ it adds the README, the reference, and each script that a page links to.
 """
 
+import importlib
 import re
 import shutil
 from pathlib import Path
 
+import jaxreg
+
 ROOT = Path(__file__).parent.parent
-MODULES = "jaxreg", "select", "optim", "augment", "validation", "ensemble", "linen", "nnx"
+# The reference has a page for each of these packages, whose names are used as `jaxreg.<name>`,
+TOPICS = {
+    "noise": "Dropout and noise",
+    "normalization": "Normalization",
+    "losses": "Losses",
+    "penalties": "Penalties",
+    "stopping": "Stopping rules",
+    "scalers": "Scalers",
+}
+# and for each of these, which users import.
+MODULES = "select", "optim", "augment", "validation", "ensemble", "linen", "nnx"
 # A link that leaves docs/, to an example or a test.
 SOURCE = re.compile(r"\]\(((?:\.\./)*)\.\./([\w/]+)\.py\)")
+UNSEARCHED = "---\nsearch: {exclude: true}\n---\n\n"
+
+
+def reference(package):
+    """A page on which mkdocstrings renders the public names of a package, in alphabetical order."""
+    module = importlib.import_module(f"jaxreg.{package}")
+    home = jaxreg if package in TOPICS else module
+    names = sorted(set(module.__all__) & set(home.__all__), key=str.lower)
+    title = TOPICS.get(package, module.__name__)
+    entries = "".join(f"\n::: {home.__name__}.{name}\n" for name in names)
+    return f"# {title}\n\n{module.__doc__}\n\nThese names are in `{home.__name__}`.\n{entries}"
 
 
 def pages():
@@ -23,11 +47,8 @@ def pages():
         texts[path] = SOURCE.sub(r"](\1source/\2.md)", text)
         for _, script in SOURCE.findall(text):
             code = (ROOT / f"{script}.py").read_text("utf-8")
-            texts[f"source/{script}.md"] = f"# {script}.py\n\n```python\n{code}```\n"
-    for module in MODULES:
-        name = "jaxreg" if module == "jaxreg" else f"jaxreg.{module}"
-        texts[f"api/{module}.md"] = f"# {name}\n\n::: {name}\n"
-    return texts
+            texts[f"source/{script}.md"] = f"{UNSEARCHED}# {script}.py\n\n```python\n{code}```\n"
+    return texts | {f"api/{package}.md": reference(package) for package in (*TOPICS, *MODULES)}
 
 
 def main(folder=ROOT / "build" / "manual"):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from docs import figures
+import jaxreg
+from docs import figures, pages
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -51,6 +52,11 @@ def test_the_figures_are_drawn(tmp_path):
     drawn = {path.name for path in tmp_path.iterdir()}
     assert drawn < {path.name for path in (ROOT / "docs" / "images").iterdir()}
     assert len(drawn) == 5
+
+
+def test_the_reference_has_every_name_of_the_top_level():
+    listed = re.findall(r"^::: jaxreg\.(\w+)$", "".join(pages.pages().values()), re.MULTILINE)
+    assert sorted(listed) == sorted(set(jaxreg.__all__) - set(pages.MODULES))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
