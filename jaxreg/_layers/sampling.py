@@ -26,10 +26,26 @@ _KEYS = ("rng", "rngs", "dropout_rng")
 
 
 class Role(NamedTuple):
-    """The flag that a layer must take from its attributes, and whether dropout follows it."""
+    """What sampling does to one layer.
+
+    Attributes:
+        flag: The argument that the layer must take from its attributes, whatever it is passed.
+        followed: Whether dropout is added to its output.
+    """
 
     flag: str | None
     followed: bool
+
+
+class Options(NamedTuple):
+    """The keywords of `mc_dropout`."""
+
+    num_samples: int
+    chunk_size: int | None
+    summarize: Kind | None
+    layers: Layers | None
+    rate: Any
+    after: Layers | None
 
 
 def _patterns(name: str, value: Any) -> tuple[str | type, ...]:
@@ -42,7 +58,7 @@ def _patterns(name: str, value: Any) -> tuple[str | type, ...]:
 class Sample:
     """One forward pass, in which layers obey their attributes and not the flags they are passed."""
 
-    def __init__(self, key: Array, layers: Layers | None, after: Layers | None, rate: Any) -> None:
+    def __init__(self, key: Array, layers: Layers | None, rate: Any, after: Layers | None) -> None:
         self.key, self.rate, self._dropped = key, rate, False
         self._layers = ("*",) if layers is None else _patterns("layers", layers)
         self._after = () if after is None else _patterns("after", after)
@@ -52,18 +68,21 @@ class Sample:
             raise ValueError(f"after={after!r} adds dropout, and so needs a rate, got None.")
 
     def _matches(self, patterns: tuple[str | type, ...], path: str, layer: Any) -> bool:
-        found = {
-            p
-            for p in patterns
-            if (fnmatch.fnmatchcase(path, p) if isinstance(p, str) else isinstance(layer, p))
-        }
+        def fits(pattern: str | type) -> bool:
+            is_glob = isinstance(pattern, str)
+            return fnmatch.fnmatchcase(path, pattern) if is_glob else isinstance(layer, pattern)
+
+        found = set(filter(fits, patterns))
         self._unmatched -= found
         return bool(found)
 
     def prepare(
         self, path: Sequence[Any], layer: Any, noisy: Any, norms: Any, assign: Callable
     ) -> Role:
-        """Sets the attributes of a layer in the model's copy, by `assign(layer, name, value)`."""
+        """Switches a layer of the model's copy on or off, through `assign(layer, name, value)`.
+
+        `noisy` and `norms` are the API's classes of dropout and of normalization.
+        """
         joined, flag = "/".join(map(str, path)), None
         self._paths[joined] = None
         if isinstance(layer, noisy):
@@ -77,16 +96,9 @@ class Sample:
         return Role(flag, self._matches(self._after, joined, layer))
 
     def call(
-        self,
-        layer: Any,
-        role: Role,
-        new_key: Callable[[], Array],
-        signature_of: Callable,
-        method: Callable,
-        args: tuple,
-        kwargs: dict,
+        self, layer: Any, role: Role, new_key: Callable, method: Callable, args: tuple, kwargs: dict
     ) -> Any:
-        """Calls one layer's `method`, whose parameters are named as in `signature_of`."""
+        """Calls one layer's `method` as its role says. `new_key()` serves any added dropout."""
         if role.flag == "deterministic" and not layer.deterministic:
             rates = [getattr(layer, name) for name in (*_RATES, "stddev") if hasattr(layer, name)]
             self._dropped |= not (rates and all(checks.is_exactly(rate, 0) for rate in rates))
@@ -97,10 +109,9 @@ class Sample:
                 return jax.random.fold_in(checks.key(value), bits.words_at(self.key, jnp.uint32(0)))
             return None if name == role.flag else value
 
-        names = [*inspect.signature(signature_of).parameters, *[""] * len(args)]
-        output = method(
-            *map(replace, names, args), **{name: replace(name, arg) for name, arg in kwargs.items()}
-        )
+        names = [*inspect.signature(method).parameters, *[""] * len(args)]
+        kwargs = {name: replace(name, value) for name, value in kwargs.items()}
+        output = method(*map(replace, names, args), **kwargs)
         if not role.followed:
             return output
         checks.instance(f"after: the output of {type(layer).__name__}", output, Array, "one array")
@@ -126,15 +137,22 @@ class Sample:
         return output
 
 
-def draw(key: Array, forward: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
-    """`monte_carlo` of `forward(sample, *inputs)`, compiled once for what is not an array."""
-    options["num_samples"] = checks.integer("num_samples", options["num_samples"])
-    options["chunk_size"] = chunks.check_size(options["chunk_size"])
-    if options["rate"] is not None:
-        rate = checks.probability("rate", options["rate"])
-        options["rate"] = rate if checks.is_traced(rate) else float(rate)
+def draw(key: Array, options: Options, forward: Callable[..., Any], *inputs: Any) -> Any:
+    """`monte_carlo` of `forward(sample, *inputs)`.
+
+    The arrays among the inputs are traced and all else is static, so a second call like the first
+    compiles nothing.
+    """
+    # A known number is made a Python one, since it would be traced if it came as an array.
+    rate = None if options.rate is None else checks.probability("rate", options.rate)
+    options = options._replace(
+        num_samples=checks.integer("num_samples", options.num_samples),
+        chunk_size=chunks.check_size(options.chunk_size),
+        rate=rate if rate is None or checks.is_traced(rate) else float(rate),
+    )
     leaves, structure = jax.tree.flatten((inputs, options))
     arrays = [leaf if _is_array(leaf) else None for leaf in leaves]
+    # The type is part of the cache's key, because 1, 1.0 and True are equal.
     fixed = forward, structure, tuple(None if _is_array(x) else (type(x), x) for x in leaves)
     try:
         hash(fixed)
@@ -144,18 +162,16 @@ def draw(key: Array, forward: Callable[..., Any], *inputs: Any, **options: Any) 
 
 
 def _is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Array) or (
-        isinstance(leaf, np.ndarray) and leaf.dtype.kind not in "OSU"
-    )
+    return leaf.dtype.kind not in "OSU" if isinstance(leaf, np.ndarray) else isinstance(leaf, Array)
 
 
 def _draw(fixed: tuple, key: Array, arrays: list[Array | None]) -> Any:
     forward, structure, others = fixed
     leaves = [x if other is None else other[1] for x, other in zip(arrays, others, strict=True)]
-    inputs, options = structure.unflatten(leaves)
-    choice = [options.pop(name) for name in ("layers", "after", "rate")]
-    # With `jit`, the model is traced once, though its size is found before it is batched.
-    return monte_carlo(key, jax.jit(lambda key: forward(Sample(key, *choice), *inputs)), **options)
+    inputs, (num_samples, chunk_size, summarize, *choice) = structure.unflatten(leaves)
+    # `monte_carlo` calls this once to find its size and again in a batch. `jit` traces it once.
+    sample = jax.jit(lambda key: forward(Sample(key, *choice), *inputs))
+    return monte_carlo(key, sample, num_samples, chunk_size=chunk_size, summarize=summarize)
 
 
 _compiled = jax.jit(_draw, static_argnums=0)

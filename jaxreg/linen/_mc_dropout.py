@@ -9,7 +9,7 @@ import jax
 from jax import Array
 
 from jaxreg._core import checks
-from jaxreg._layers.sampling import Kind, Layers, Sample, draw
+from jaxreg._layers.sampling import Kind, Layers, Options, Sample, draw
 from jaxreg.linen._embedding import EmbeddingDropout
 from jaxreg.linen._normalization import GroupNorm
 from jaxreg.linen._recurrent import VariationalRNN
@@ -36,8 +36,9 @@ def mc_dropout(
 ) -> Any:
     """Samples `model.apply(variables, *args, **kwargs)` with its dropout switched on.
 
-    Flax's `Dropout` and attention layers and all of jaxreg's noise are switched on, and
-    normalization uses its running statistics, whatever flags the model passes them.
+    The spread of the samples estimates how unsure the model is of each prediction. Flax's `Dropout`
+    and attention layers and all of jaxreg's noise are switched on, and normalization uses its
+    running statistics, whatever flags the model passes them.
 
     Gal and Ghahramani, [Dropout as a Bayesian Approximation](https://arxiv.org/abs/1506.02142).
 
@@ -57,7 +58,8 @@ def mc_dropout(
         **kwargs: The model's keywords.
 
     Returns:
-        The outputs, stacked on a new first axis; or an `Uncertainty` in place of each array.
+        The outputs, stacked on a new first axis. With `summarize`, an `Uncertainty` stands in the
+        place of each array.
 
     Raises:
         ValueError: If the model runs no dropout.
@@ -75,27 +77,16 @@ def mc_dropout(
     checks.instance("variables", variables, Mapping, "the dict that model.init returns")
     # Flax falls back on "params" for a stream that it was not given, whatever its name.
     streams = sorted({"dropout", "params", *kwargs.pop("rngs", {})})
-    return draw(
-        key,
-        _forward,
-        model,
-        variables,
-        streams,
-        args,
-        kwargs,
-        num_samples=num_samples,
-        chunk_size=chunk_size,
-        summarize=summarize,
-        layers=layers,
-        rate=rate,
-        after=after,
-    )
+    options = Options(num_samples, chunk_size, summarize, layers, rate, after)
+    return draw(key, options, _forward, model, variables, streams, args, kwargs)
 
 
 def _forward(
     sample: Sample, model: nn.Module, variables: Any, streams: list[str], args: tuple, kwargs: dict
 ) -> Any:
-    inside = set()  # A subclass's call to its base is intercepted too, and must not drop again.
+    # The layers that are running and will get dropout after them. A subclass's call to its base is
+    # intercepted too, and must not drop again.
+    pending = set()
 
     def intercept(method: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
         layer = context.module
@@ -103,12 +94,12 @@ def _forward(
             return method(*args, **kwargs)
         # `apply` works on a copy, so this does not reach the caller's model.
         role = sample.prepare(layer.path, layer, _NOISY, _NORMS, object.__setattr__)
-        if role.followed and layer.path in inside:
-            role = role._replace(followed=False)
-        inside.add(layer.path)
+        role = role._replace(followed=role.followed and layer.path not in pending)
+        own = {layer.path} if role.followed else set()
+        pending.update(own)
         new_key = functools.partial(layer.make_rng, "dropout")
-        output = sample.call(layer, role, new_key, layer.__call__, method, args, kwargs)
-        inside.discard(layer.path)
+        output = sample.call(layer, role, new_key, method, args, kwargs)
+        pending.difference_update(own)
         return output
 
     rngs = {name: jax.random.fold_in(sample.key, i) for i, name in enumerate(streams)}

@@ -11,8 +11,8 @@ from flax import nnx
 from jax import Array
 
 from jaxreg._core import bits, checks
-from jaxreg._layers.sampling import Kind, Layers, Role, Sample, draw
-from jaxreg.nnx._mixing import extended, substituted
+from jaxreg._layers.sampling import Kind, Layers, Options, Role, Sample, draw
+from jaxreg.nnx._mixing import extended, snapshot, substituted
 from jaxreg.nnx._normalization import GroupNorm
 from jaxreg.nnx._stochastic import Switchable
 
@@ -34,7 +34,7 @@ class _Forced(nnx.Module):
         if given_rate and stream is None and kwargs.get("rngs") is None:
             kwargs["rngs"] = nnx.Rngs(new_key())
         method = super().__call__  # pyright: ignore[reportAttributeAccessIssue]
-        return sample.call(self, self.sampling_role, new_key, method, method, args, kwargs)
+        return sample.call(self, self.sampling_role, new_key, method, args, kwargs)
 
 
 def mc_dropout(
@@ -52,9 +52,10 @@ def mc_dropout(
 ) -> Any:
     """Samples `model(*args, **kwargs)` with its dropout switched on.
 
-    Flax's `Dropout` and attention layers and all of jaxreg's noise are switched on, and
-    normalization uses its running statistics, whatever flags the model passes them. Each sample
-    runs on a copy, in which every RNG stream is reseeded, those among the arguments too.
+    The spread of the samples estimates how unsure the model is of each prediction. Flax's `Dropout`
+    and attention layers and all of jaxreg's noise are switched on, and normalization uses its
+    running statistics, whatever flags the model passes them. Each sample runs on a copy, in which
+    every RNG stream is reseeded, those among the arguments too.
 
     Gal and Ghahramani, [Dropout as a Bayesian Approximation](https://arxiv.org/abs/1506.02142).
 
@@ -74,7 +75,8 @@ def mc_dropout(
         **kwargs: The model's keywords.
 
     Returns:
-        The outputs, stacked on a new first axis; or an `Uncertainty` in place of each array.
+        The outputs, stacked on a new first axis. With `summarize`, an `Uncertainty` stands in the
+        place of each array.
 
     Raises:
         ValueError: If the model runs no dropout.
@@ -91,26 +93,15 @@ def mc_dropout(
     given = [*enumerate(args), *kwargs.items()]
     plain = [(name, value) for name, value in given if not isinstance(value, nnx.Pytree)]
     stateful = {name: value for name, value in given if isinstance(value, nnx.Pytree)}
-    graph = nnx.split((model, list(stateful.values())))
-    graph = jax.tree.map(lambda x: x[...] if isinstance(x, jax.Ref) else x, graph)
-    return draw(
-        key,
-        _forward,
-        graph,
-        list(stateful),
-        plain,
-        method,
-        num_samples=num_samples,
-        chunk_size=chunk_size,
-        summarize=summarize,
-        layers=layers,
-        rate=rate,
-        after=after,
-    )
+    graph = snapshot((model, list(stateful.values())))
+    options = Options(num_samples, chunk_size, summarize, layers, rate, after)
+    return draw(key, options, _forward, graph, list(stateful), plain, method)
 
 
 def _forward(sample: Sample, graph: tuple, names: list, plain: list, method: str) -> Any:
     model, values = nnx.merge(*graph, copy=True)
+    # A stream is seeded by its place among all the nodes, plain attributes included. So a new
+    # attribute on any of our layers would change the samples for a key.
     nodes = {id(node): node for _, node in nnx.iter_graph((model, values))}
     for index, node in enumerate(nodes.values()):
         if isinstance(node, nnx.RngKey):
@@ -120,15 +111,17 @@ def _forward(sample: Sample, graph: tuple, names: list, plain: list, method: str
 
     forced = {}
     for path, node in [*nnx.iter_modules(model), *nnx.iter_modules(values)]:
-        if id(node) not in forced and any(
-            role := sample.prepare(path, node, _NOISY, _NORMS, setattr)
-        ):
+        if id(node) in forced:
+            continue
+        role = sample.prepare(path, node, _NOISY, _NORMS, setattr)
+        if role.flag or role.followed:
             forced[id(node)] = extended(_Forced, node)
             forced[id(node)].sampling_role = role
     model, values = substituted((model, values), forced)
     given = dict([*plain, *zip(names, values, strict=True)])
     args = [given.pop(index) for index in range(sum(isinstance(name, int) for name in given))]
-    # A stream cannot be added to a layer that may be stacked. A count in a `Ref` runs on in loops.
+    # Added dropout needs keys, but a layer that may be stacked for `scan` cannot be given a stream.
+    # So the keys are counted in a `Ref`, which also advances inside a loop.
     count = None if sample.rate is None else jax.new_ref(jnp.uint32(len(nodes)))
 
     def new_key() -> Array:

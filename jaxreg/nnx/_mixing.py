@@ -10,8 +10,13 @@ M = TypeVar("M")
 
 
 def shallow_copy(node: M) -> M:
-    """New modules around the same variables, so that updates still reach the original."""
+    """Builds new modules around the same variables, so that updates still reach the original."""
     return nnx.merge(*nnx.split(node))
+
+
+def snapshot(node: Any) -> tuple:
+    """`nnx.split(node)`, with the present value in the place of each mutable `Ref`."""
+    return jax.tree.map(lambda x: x[...] if isinstance(x, jax.Ref) else x, nnx.split(node))
 
 
 @functools.cache
@@ -20,11 +25,16 @@ def subclass(mixin: type, base: type) -> type:
     return type(base.__name__, (mixin, base), {"__module__": mixin.__module__})
 
 
-def extended(mixin: type, layer: nnx.Module) -> Any:
-    """An instance of `subclass(mixin, type(layer))` that takes over the layer's attributes."""
-    result = object.__new__(subclass(mixin, type(layer)))
+def recast(kind: type, layer: nnx.Module) -> Any:
+    """An instance of `kind` that takes over the layer's attributes."""
+    result = object.__new__(kind)
     vars(result).update(vars(layer))
     return result
+
+
+def extended(mixin: type, layer: nnx.Module) -> Any:
+    """The layer, recast so that the mixin's methods come before its own."""
+    return recast(subclass(mixin, type(layer)), layer)
 
 
 def substituted(root: Any, new: dict[int, nnx.Module]) -> Any:

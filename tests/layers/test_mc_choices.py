@@ -1,5 +1,7 @@
 """`mc_dropout` on chosen layers, at a chosen rate, and what it costs."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ from flax import nnx
 
 from jaxreg import linen as L
 from jaxreg import nnx as N
+from tests.layers.common import INIT
 from tests.programs import compilations
 
 KEY, ONES = jax.random.key(0), np.ones((2, 16), np.float32)
@@ -16,7 +19,7 @@ APIS = pytest.mark.parametrize("api", ["linen", "nnx"])
 
 
 def identity(key, shape, dtype=np.float32):
-    return jnp.eye(*shape, dtype=dtype)
+    return jnp.asarray(np.eye(*shape, dtype=dtype))
 
 
 class Block(nn.Module):
@@ -59,6 +62,7 @@ class NnxStack(nnx.Module):
         return nnx.scan(lambda x, block: block(x), out_axes=nnx.Carry)(x, self.blocks)
 
 
+@functools.cache
 def sampler(api, scanned=False):
     if api == "nnx":
         model = NnxStack() if scanned else NnxPair()
@@ -93,7 +97,7 @@ def test_a_scanned_model_trained_without_dropout_gets_a_mask_in_each_layer(api, 
 
 def test_attention_built_without_dropout_can_be_given_some():
     x = np.sin(np.arange(48, dtype=np.float32)).reshape(1, 6, 8)
-    model = nnx.MultiHeadAttention(2, 8, decode=False, rngs=nnx.Rngs(0))
+    model = nnx.MultiHeadAttention(2, 8, decode=False, **INIT, rngs=nnx.Rngs(0))
     assert len(np.unique(N.mc_dropout(KEY, model, x, num_samples=4, rate=0.5), axis=0)) == 4
     assert model.dropout_rate == 0
 
@@ -177,3 +181,23 @@ def test_equal_arguments_of_another_type_are_not_sampled_from_memory():
     for fill in (1, 1.0, True):
         _, echoed = L.mc_dropout(KEY, Typed(), {}, fill, num_samples=2)
         assert echoed.dtype == jnp.asarray(fill).dtype
+
+
+class Twice(nn.Dense):
+    def __call__(self, x):
+        return super().__call__(super().__call__(x))
+
+
+@pytest.mark.parametrize("layer", [L.DropConnect(nn.Dense(16), 0.5), Twice(16)])
+def test_dropout_follows_a_wrapped_or_derived_linen_layer_exactly_once(layer):
+    variables = {"params": {"kernel": np.eye(16, dtype=np.float32), "bias": 0 * ONES[0]}}
+    options = {"num_samples": 400, "layers": (), "after": nn.Dense, "rate": 0.5}
+    assert_kept(L.mc_dropout(KEY, layer, variables, ONES, **options), 0.5)
+
+
+def test_a_flag_that_a_linen_subclass_passes_to_its_base_is_overruled():
+    class ByTrain(nn.Dropout):
+        def __call__(self, x, train):
+            return super().__call__(x, not train)
+
+    assert_kept(L.mc_dropout(KEY, ByTrain(0.5), {}, ONES, False, num_samples=400), 0.5)
