@@ -265,9 +265,7 @@ def is_exactly(value: Any, constant: float) -> bool:
 
 def is_off(knob: ArrayLike | None, deterministic: ArrayLike) -> bool:
     """Whether it is known while tracing that nothing will be drawn, so that no key is needed."""
-    if flag("deterministic", deterministic) is True:
-        return True
-    return knob is not None and is_exactly(knob, 0)
+    return flag("deterministic", deterministic) is True or is_exactly(knob, 0)
 
 
 def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Array:
@@ -289,8 +287,8 @@ def indices(name: str, value: Any, size: int, ignore: int | None = None) -> Arra
 def mask(name: str, value: ArrayLike, shape: tuple[int, ...]) -> tuple[Array, bool | Array]:
     """A boolean array at the rank of `shape`, and whether it is valid, for `poison`.
 
-    An additive mask, with 0 where to look, means the opposite as booleans. It is refused if it is
-    known, and is not valid if it is traced.
+    An additive mask holds 0 where to look and a large negative number elsewhere, so read as
+    booleans it would mean the opposite. It is refused if it is known, and invalid if it is traced.
     """
     result = broadcastable(name, value, shape)
     if result.dtype == bool:

@@ -1,4 +1,4 @@
-"""Data frames, known by their `columns`, so that no library of them is imported."""
+"""Data frames. They are recognized by their `columns`, so that pandas need not be imported."""
 
 from collections.abc import Hashable
 from typing import Any, TypeAlias
@@ -16,7 +16,7 @@ def columns_of(value: Any) -> Columns:
 
 
 def values(name: str, frame: Any) -> np.ndarray:
-    """The frame as one array. Columns of different kinds become float64."""
+    """The frame as one array, which is float64 if the columns are of different kinds."""
     if (array := np.asarray(frame)).dtype.kind in "biuf":
         return array
 
@@ -31,7 +31,10 @@ def values(name: str, frame: Any) -> np.ndarray:
 
 
 def order_of(name: str, value: Any, columns: Columns, owner: str) -> list[int] | None:
-    """Where a frame, or one row of it, has each of the columns, unless that is in their order."""
+    """The position of each of `columns` in a frame, or in one row of a frame.
+
+    The result is None if the columns are in order already, or if there are no names to go by.
+    """
     labels = getattr(value, "columns", getattr(value, "index", None))
     if columns is None or labels is None or callable(labels) or (given := tuple(labels)) == columns:
         return None

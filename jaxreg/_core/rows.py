@@ -9,6 +9,11 @@ from jax import Array
 from jaxreg._core import checks, frames, leaves, sharding
 
 
+def length(tree: Any) -> int:
+    """The number of rows."""
+    return len(jax.tree.leaves(tree)[0])
+
+
 def columns_in(tree: Any) -> tuple[frames.Columns, ...] | None:
     """The names of the columns of each leaf, if any leaf is a data frame."""
     found = tuple(map(frames.columns_of, jax.tree.leaves(tree, is_leaf=_is_list_of_numbers)))
@@ -18,7 +23,7 @@ def columns_in(tree: Any) -> tuple[frames.Columns, ...] | None:
 def as_rows(
     name: str, tree: Any, columns: tuple[frames.Columns, ...] | None = None
 ) -> tuple[Any, int]:
-    """The tree with lists of numbers and data frames made into arrays, and its number of rows.
+    """Converts lists of numbers and data frames to arrays, and returns the tree and its length.
 
     A frame's columns are put in the order that `columns_in` found in the training data.
     """
@@ -45,15 +50,13 @@ def as_rows(
 
 
 def _is_list_of_numbers(node: Any) -> bool:
-    return (
-        isinstance(node, list)
-        and bool(node)
-        and (isinstance(node[0], int | float) or _is_list_of_numbers(node[0]))
-    )
+    if not isinstance(node, list) or not node:
+        return False
+    return isinstance(node[0], int | float) or _is_list_of_numbers(node[0])
 
 
 def take(tree: Any, indices: Array) -> Any:
-    """These rows of every leaf."""
+    """The rows of every leaf that are at these indices."""
 
     def rows(leaf: Array) -> Array:
         # Over Explicit mesh axes, JAX does not guess where rows from several devices should go.
@@ -65,12 +68,12 @@ def take(tree: Any, indices: Array) -> Any:
 
 
 def only(rows: Array, values: Array) -> Array:
-    """The values, with zeros outside a mask of rows."""
+    """The values in the rows where the mask `rows` is True, and zeros in the others."""
     return jnp.where(jnp.expand_dims(rows, range(1, values.ndim)), values, 0)
 
 
 def squared_error(predicted: Array, y: Any) -> Array:
-    """`(predicted - y)^2`, refusing shapes that would broadcast."""
+    """`(predicted - y)**2`. The shapes must be equal, since a broadcast would hide a mistake."""
     if predicted.shape != jnp.shape(y):
         raise ValueError(
             f"The predictions have shape {predicted.shape} and y has shape {jnp.shape(y)}. Squared "

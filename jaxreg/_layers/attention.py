@@ -15,7 +15,7 @@ from jaxreg.noise import dropout_attention
 
 
 def _with_batch(arrays: list[Array], others: list[Any]) -> list[Array]:
-    """In Flax a mask or a bias may have a larger batch than the query, which then broadcasts."""
+    """Broadcasts the arrays to one batch, since Flax lets a mask or a bias have a larger one."""
     try:
         batch = jnp.broadcast_shapes(*(x.shape[:-3] for x in (*arrays, *others) if x is not None))
     except ValueError:
@@ -24,11 +24,13 @@ def _with_batch(arrays: list[Array], others: list[Any]) -> list[Array]:
 
 
 def _last_allowed(mask: Array, keys: int) -> Array:
-    """In cached decoding, only the mask tells how many slots are filled."""
+    """The last key that the mask allows. In cached decoding, that is the query's own position."""
     allowed = lax.broadcast_to_rank(mask != 0, max(mask.ndim, 3)).any((-3, -2))
     return keys - 1 - allowed[..., ::-1].argmax(-1)
 
 
+# Each API binds `collection`, in which its modules sow. Every other keyword is spelled out, because
+# Linen passes only those that the signature names.
 def flax_attention(
     collection: Any,
     query: Array,
@@ -57,15 +59,50 @@ def flax_attention(
     segment_ids: ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
     query_offset: ArrayLike | None = None,
 ) -> Array:
-    """Linen passes only the keywords that the signature names. `module` sows in `collection`."""
+    """Attention with dropout for Flax's layers: `dropout(softmax(scale * q @ k.T + bias)) @ v`.
+
+    This is `jaxreg.dropout_attention` under Flax's keywords. The layer passes most of them, so its
+    own `dropout_rate`, `broadcast_dropout` and `deterministic` hold. Give `is_causal`, `axis_name`
+    and the last five through `functools.partial`.
+
+    Vaswani et al., [Attention Is All You Need](https://arxiv.org/abs/1706.03762), 2017.
+
+    Args:
+        query: `[*batch, q_length, heads, depth]`.
+        key: `[*batch, k_length, key_heads, depth]`, where `key_heads` divides `heads`.
+        value: `[*batch, k_length, key_heads, value_depth]`.
+        bias: Added to the logits. It broadcasts to `[*batch, heads, q_length, k_length]`.
+        mask: True where a query may attend to a key. It broadcasts as `bias` does.
+        broadcast_dropout: Share one dropout mask across the batch and the heads.
+        dropout_rng: A PRNG key. It may be None if nothing is dropped.
+        dropout_rate: The probability of dropping an attention weight.
+        deterministic: Drop nothing, as at test time.
+        dtype: The dtype that the inputs are converted to, and that of the output.
+        precision: The precision of the two matrix products.
+        module: A layer in which to sow the attention weights, or None.
+        is_causal: Hide later keys. Unlike a causal mask, this also skips the work that it hides.
+        axis_name: As in `jaxreg.dropout_attention`.
+        qk_attn_weights_einsum: Replaces `jnp.einsum` in the product of queries and keys.
+        attn_weights_value_einsum: Replaces `jnp.einsum` in the product of weights and values.
+        force_fp32_for_softmax: Sow the weights in float32. The softmax is never narrower anyway.
+        einsum_dot_general: Replaces `lax.dot_general` in both products.
+        promote_dtype: Converts the three inputs, as NNX's layers do.
+        scale: Multiplies the logits. By default it is `1 / sqrt(depth)`.
+        soft_cap: Limits the logits to `soft_cap * tanh(logits / soft_cap)`.
+        window: How far a query may look, as in `jaxreg.dropout_attention`.
+        segment_ids: The document of each token. A query attends only within its own.
+        query_offset: The position of the first query among the keys. In cached decoding it is by
+            default that of the last key that the layer's mask allows, and otherwise 0.
+
+    Returns:
+        The weighted values, `[*batch, q_length, heads, value_depth]`.
+    """
     arrays = [*map(checks.array, ("query", "key", "value"), (query, key, value))]
     if promote_dtype is not None:
         checks.function("promote_dtype", promote_dtype, "arrays, dtype")
         arrays, dtype = promote_dtype(tuple(arrays), dtype=dtype), None
     dtype = checks.dtype("dtype", jnp.result_type(*arrays, float) if dtype is None else dtype)
-    sown = (
-        jnp.float32 if checks.boolean("force_fp32_for_softmax", force_fp32_for_softmax) else dtype
-    )
+    wide_weights = checks.boolean("force_fp32_for_softmax", force_fp32_for_softmax)
     checks.probability("dropout_rate", dropout_rate)
     if not checks.is_off(dropout_rate, deterministic):
         checks.key(dropout_rng, "dropout_rng")
@@ -110,5 +147,7 @@ def flax_attention(
     )
     if module is None:
         return result
-    module.sow(collection, "attention_weights", result[1].astype(sown))
+    module.sow(
+        collection, "attention_weights", result[1].astype(jnp.float32 if wide_weights else dtype)
+    )
     return result[0]

@@ -13,10 +13,11 @@ from jaxreg._core import checks, dtypes
 from jaxreg.normalization import BatchStats, batch_norm
 
 Globs: TypeAlias = str | Sequence[str]
-"""Of layers' paths, such as `"backbone/*"`."""
+"""One or more globs of layers' paths, such as `"backbone/*"`."""
 Path: TypeAlias = tuple[Any, ...]
 
-# A cached `jit` inside the model would replay its old trace, or keep ours for later calls.
+# A `jit` inside the model is traced again for each value of this context. Without it, the `jit`
+# would replay a trace from before we changed the layers, or keep our changes for later calls.
 tracing_for = jax.make_user_context()
 
 
@@ -36,12 +37,10 @@ def chosen(paths: Iterable[Path], layers: Globs) -> frozenset[Path]:
 
 
 def each(batches: Iterable[Any]) -> Iterator[Any]:
-    """The batches, of which there must be some. One array would pass for a batch in each row."""
-    if isinstance(batches, Array | np.ndarray | str | dict) or not isinstance(batches, Iterable):
-        raise TypeError(
-            f"batches must be a list or an iterator of the model's inputs, got "
-            f"{checks.show(batches)}. For one batch, pass [batch]."
-        )
+    """Yields the batches. A lone array is refused, as each of its rows would pass for a batch."""
+    lone = isinstance(batches, Array | np.ndarray | str | dict) or not isinstance(batches, Iterable)
+    rule = "batches must be a list or an iterator of the model's inputs"
+    checks.require_type(not lone, rule, batches, "For one batch, pass [batch].")
     empty = True
     for batch in batches:
         empty = False
@@ -59,11 +58,11 @@ class Tally(NamedTuple):
 
     @classmethod
     def start(cls, mean: Array, var: Array) -> "Tally":
-        """The old statistics stay where nothing is counted."""
+        """An empty tally. It holds the old statistics, for any feature that sees no value."""
         return cls(dtypes.widen(mean), dtypes.widen(var), jnp.zeros_like(var, np.float32))
 
     def add(self, layer: Any, x: Array, mask: Array | None) -> "Tally":
-        """Takes in the input of a layer, by the formula of Chan, Golub and LeVeque."""
+        """Merges in the moments of a layer's input, by the formula of Chan, Golub and LeVeque."""
         options = {"axis": layer.axis, "mask": mask, "axis_name": layer.axis_name}
         blank = BatchStats(jnp.zeros_like(self.mean), jnp.zeros_like(self.var))
         mean, var = batch_norm(x, blank, momentum=0, **options)[1]
@@ -71,11 +70,11 @@ class Tally(NamedTuple):
         counted = jnp.ones(x.shape, bool) if mask is None else jnp.broadcast_to(mask, x.shape) != 0
         size = counted.sum([i for i in range(x.ndim) if i not in features], np.float32)
         size = size if layer.axis_name is None else jax.lax.psum(size, layer.axis_name)
+        unbiased, count = getattr(layer, "unbiased", False), self.count + size
 
         def correction(count: Array) -> Array | float:
             return jnp.maximum(count, 1) / jnp.maximum(count - 1, 1) if unbiased else 1.0
 
-        unbiased, count = getattr(layer, "unbiased", False), self.count + size
         share = size / jnp.maximum(count, 1)
         old_mean = jnp.where(self.count > 0, self.mean, mean)
         old_var = jnp.where(self.count > 0, self.var / correction(self.count), var)
@@ -86,7 +85,7 @@ class Tally(NamedTuple):
 
 
 def bound(axis_name: Any) -> Any:
-    """The name if a map inside the model binds it, and else None: `jit` pools a sharded batch."""
+    """The name, if a map inside the model binds it. Else None, as `jit` pools a sharded batch."""
     try:
         jax.lax.axis_size(axis_name or ())
     except NameError:

@@ -14,7 +14,7 @@ from jaxreg.noise import drop_connect
 def drop_weights(
     layer: Any, key: Array | None, params: Any, inputs: Any, deterministic: ArrayLike
 ) -> Any:
-    """The parameters to call with. Shards of the inputs share a mask only along `axis_name`."""
+    """The parameters after dropout. Shards of the inputs share a mask only along `axis_name`."""
     if key is not None:
         key = bits.own_key(checks.key(key), inputs, layer.axis_name)
     return drop_connect(key, params, layer.rate, select=layer.select, deterministic=deterministic)

@@ -12,7 +12,7 @@ from jaxreg.noise import classic_dropout, dropout, embedding_dropout
 
 
 def needs_key(rate: ArrayLike) -> tuple[ArrayLike, ...]:
-    """The knobs for which a `Dropout` layer draws a key: as in Flax, none at rate 1."""
+    """The knobs that decide whether a `Dropout` draws a key. As in Flax, it draws none at 1."""
     return () if checks.is_exactly(rate, 1) else (rate,)
 
 

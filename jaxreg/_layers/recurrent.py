@@ -36,8 +36,8 @@ def drop_around_rnn(
     keys = [None if key is None else jax.random.fold_in(checks.key(key), i) for i in range(3)]
     inputs = checks.array("inputs", inputs)
     checks.instance("cell", rnn.cell, Callable, "one of Flax's recurrent cells")
-    if inputs.ndim <= rnn.cell.num_feature_axes or inputs.shape[-1] == 0:
-        raise ValueError(f"inputs must be [*batch, time, *features], got shape {inputs.shape}.")
+    fits = inputs.ndim > rnn.cell.num_feature_axes and inputs.shape[-1] != 0
+    checks.require_shape(fits, "inputs must be [*batch, time, *features]", inputs)
 
     def option(name: str) -> bool:
         return getattr(rnn, name) if kwargs.get(name) is None else kwargs[name]
@@ -57,13 +57,11 @@ def drop_around_rnn(
     if not checks.is_off(rnn.recurrent_rate, deterministic):
         if not hasattr(rnn.cell, width_attribute):
             raise unsupported_cell(rnn.cell)
-        # Built from the inputs, so that it is sharded as their batch is.
-        ones = jnp.ones_like(step[..., :1], jnp.float32) * jnp.ones(
-            (1,) * (step.ndim - 1) + (getattr(rnn.cell, width_attribute),), jnp.float32
-        )
-        mask = dropout(
-            keys[1], ones, rnn.recurrent_rate, deterministic=deterministic, axis_name=batch
-        )
+        # The mask is built from the inputs, so that it is sharded as their batch is.
+        units = jnp.ones((1,) * (step.ndim - 1) + (getattr(rnn.cell, width_attribute),), "float32")
+        ones = jnp.ones_like(step[..., :1], jnp.float32) * units
+        options = {"deterministic": deterministic, "axis_name": batch}
+        mask = dropout(keys[1], ones, rnn.recurrent_rate, **options)
     if kwargs.get("initial_carry") is None and (axes := sharding.varying(inputs)):
         # Under `shard_map`, a loop's carry must vary from the start as it will later.
         carry = lax.pcast(new_carry(step.shape), axes, to="varying")

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxreg._core import checks, chunks
-from jaxreg._core.rows import as_rows, columns_in, only, squared_error, take
+from jaxreg._core.rows import as_rows, columns_in, length, only, squared_error, take
 from jaxreg.ensemble import _members
 from jaxreg.ensemble._bootstrap import resample, starts
 from jaxreg.ensemble._members import Fit, Predict
@@ -25,7 +25,7 @@ class Bagging:
         members: The models, stacked along a new first axis. This is what a checkpoint needs.
         apply: The function `(model, x) -> predictions` of one member.
         oob_predictions: For each training row, the mean prediction of the members that never saw
-            it; NaN if all did.
+            it. It is NaN if all of them saw it.
         oob_counts: The number of those members.
         columns: The column names of the data frames in the training inputs, if there were any.
     """
@@ -37,12 +37,12 @@ class Bagging:
     columns: Any = dataclasses.field(default=None, metadata={"static": True})
 
     def predict(self, x: Any) -> Array:
-        """The mean of the members' predictions."""
-        count = len(jax.tree.leaves(self.members)[0])
-        return _total(self.apply, self.members, as_rows("x", x, self.columns)[0]) / count
+        """Returns the mean of the members' predictions for the rows of `x`."""
+        total = _total(self.apply, self.members, as_rows("x", x, self.columns)[0])
+        return total / length(self.members)
 
     def predict_members(self, x: Any) -> Array:
-        """Each member's predictions, `[members, rows, ...]`."""
+        """Returns each member's predictions, `[members, rows, ...]`."""
         return _each(self.apply, self.members, as_rows("x", x, self.columns)[0])
 
     def oob_score(self, y: Any, score: Callable[[Array, Any], Array] = squared_error) -> Array:
@@ -55,14 +55,10 @@ class Bagging:
         known = self.oob_counts > 0
         if n != len(known):
             raise ValueError(f"y must be the {len(known)} training targets, got {n} rows.")
-        scores = jnp.asarray(
-            score(only(known, self.oob_predictions), y), self.oob_predictions.dtype
-        )
-        if scores.shape[:1] != (n,):
-            raise ValueError(
-                f"score must return a value for each of the {n} rows, got shape {scores.shape}. "
-                "Leave out the mean."
-            )
+        predicted = only(known, self.oob_predictions)
+        scores = jnp.asarray(score(predicted, y), predicted.dtype)
+        rule = f"score must return a value for each of the {n} rows"
+        checks.require_shape(scores.shape[:1] == (n,), rule, scores, "Leave out the mean.")
         return scores.reshape(n, -1).mean(1).mean(where=known)
 
 
@@ -76,14 +72,19 @@ def bagging(
     *,
     chunk_size: int | None = None,
 ) -> Bagging:
-    """Fits members to bootstrap resamples under `vmap`, in one compiled program (Breiman, 1996).
+    """Fits a model to each of many bootstrap resamples, so that their mean has less variance.
+
+    The prediction is `mean(predict(member, x) for member in members)`. The members are fitted under
+    `vmap`, in one compiled program.
+
+    Breiman, [Bagging Predictors](https://doi.org/10.1007/BF00058655), 1996.
 
     Args:
         key: Draws the resamples, and a key for each member.
         fit: `(key, x, y) -> model`, where the model is any pytree of arrays.
         predict: `(model, x) -> predictions`, an array of floats with a row for each row of `x`.
         x: The inputs: an array, a data frame, or a pytree of them with the same number of rows.
-        y: The targets, likewise.
+        y: The targets, in any of the same forms.
         num_members: The number of models.
         chunk_size: The most members to fit at once. By default, as many as fit in about 1 GiB.
 
@@ -98,7 +99,7 @@ def bagging(
     >>> print(bag.predict(jnp.array([5.0])), bag.oob_score(2 * x))
     [10.] 0.0
     """
-    _members.check_functions(fit=fit, predict=predict)
+    _members.check_functions(fit, predict)
     data, n = as_rows("x and y", {"x": x, "y": y})
     sizes = n, checks.integer("num_members", num_members), chunks.check_size(chunk_size)
     bag = _bagging(fit, predict, sizes, checks.key(key), data["x"], data["y"])
@@ -112,25 +113,25 @@ def _bagging(fit: Fit, predict: Predict, sizes: tuple, key: Array, x: Any, y: An
     draw_key, fit_key = jax.random.split(key)
 
     @jax.jit
-    def member(draw_key: Array, x: Any, y: Any, own: tuple[Array, Array]) -> Any:
-        indices, unseen = resample(draw_key, n, own[1])
-        model = fit(own[0], *take((x, y), indices))
+    def member(draw_key: Array, x: Any, y: Any, key_and_start: tuple[Array, Array]) -> Any:
+        key, start = key_and_start
+        indices, unseen = resample(draw_key, n, start)
+        model = fit(key, *take((x, y), indices))
         return model, (only(unseen, _rows_predicted(predict, model, x)), unseen.astype(jnp.int32))
 
     each = jax.random.split(fit_key, num_members), jnp.asarray(starts(n, num_members))
     most = chunk_size or chunks.size_for(member, draw_key, x, y, chunks.first(each))
-    members, (total, counts) = chunks.map_and_sum(
-        functools.partial(member, draw_key, x, y), each, most
-    )
+    fit_one = functools.partial(member, draw_key, x, y)
+    members, (total, counts) = chunks.map_and_sum(fit_one, each, most)
     divisor = jnp.expand_dims(counts, range(1, total.ndim)).astype(total.dtype)
     mean = jnp.where(divisor > 0, total / jnp.maximum(divisor, 1), jnp.nan)
     return Bagging(members, predict, mean, counts)
 
 
 def _rows_predicted(predict: Predict, member: Any, x: Any) -> Array:
-    predicted, rows = _members.predictions(predict, member, x), len(jax.tree.leaves(x)[0])
-    if predicted.shape[:1] != (rows,):
-        raise ValueError(f"predict must return {rows} rows, as x has, got shape {predicted.shape}.")
+    predicted, rows = _members.predictions(predict, member, x), length(x)
+    rule = f"predict must return {rows} rows, as x has"
+    checks.require_shape(predicted.shape[:1] == (rows,), rule, predicted)
     return predicted
 
 

@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, dtypes
-from jaxreg._core.rows import as_rows, columns_in, squared_error, take
+from jaxreg._core.rows import as_rows, columns_in, length, squared_error, take
 from jaxreg.ensemble import _members
 from jaxreg.ensemble._members import Fit, Predict
 
@@ -40,15 +40,14 @@ class Boosting:
     columns: Any = dataclasses.field(default=None, metadata={"static": True})
 
     def predict(self, x: Any, num_stages: int | None = None) -> Array:
-        """The prediction of the first `num_stages` stages; by default, of all."""
-        count = len(jax.tree.leaves(self.members)[0])
-        if num_stages is not None:
-            count = checks.integer("num_stages", num_stages, 0)
-            checks.number("num_stages", count, 0, len(jax.tree.leaves(self.members)[0]))
+        """Returns the prediction of the first `num_stages` stages, or by default of them all."""
+        most = length(self.members)
+        count = most if num_stages is None else checks.integer("num_stages", num_stages, 0)
+        checks.number("num_stages", count, 0, most)
         return _accumulate(self, as_rows("x", x, self.columns)[0], count, False)[0]
 
     def predict_stages(self, x: Any) -> Array:
-        """The prediction after each stage, `[stages, rows, ...]`, to choose how many to keep."""
+        """Returns the prediction after each stage, `[stages, rows, ...]`."""
         return _accumulate(self, as_rows("x", x, self.columns)[0], None, True)[1]
 
 
@@ -69,7 +68,14 @@ def boosting(
     loss: Loss | None = None,
     initial: ArrayLike | None = None,
 ) -> Boosting:
-    """Fits each stage to the loss's negative gradient, in one compiled loop (Friedman, 2002).
+    """Adds up weak models, each of which is fitted to what those before it got wrong.
+
+    A stage is fitted to the residuals, which are the negative gradient of the loss in the
+    predictions so far. Then `predictions += shrinkage * predict(stage, x)`. A smaller `shrinkage`
+    or `subsample` regularizes more. The stages are fitted in one compiled loop.
+
+    Friedman, [Stochastic Gradient Boosting](https://doi.org/10.1016/S0167-9473%2801%2900065-2),
+    2002.
 
     Args:
         key: Draws the subsamples, and a key for each stage.
@@ -95,13 +101,14 @@ def boosting(
     >>> print(model.predict_stages(jnp.array([1.0]))[:, 0])
     [4. 6. 7.]
     """
-    _members.check_functions(fit=fit, predict=predict, loss=loss or _half_squared_error)
+    _members.check_functions(fit, predict)
+    checks.function("loss", loss or _half_squared_error, "predictions, y")
     shrinkage = checks.number("shrinkage", shrinkage, 0)
     checks.number("subsample", subsample, 0, 1, above=True)
     if checks.is_traced(subsample):
         raise TypeError("subsample sets a shape, so it cannot be traced. Make it a Python number.")
-    if jnp.iscomplexobj(y := checks.array("y", as_rows("y", y)[0])):
-        raise TypeError(f"y must be real, got {checks.show(y)}. Stack its two parts as columns.")
+    y = checks.array("y", as_rows("y", y)[0])
+    checks.require_type(jnp.isrealobj(y), "y must be real", y, "Stack its two parts as columns.")
     data, n = as_rows("x and y", {"x": x, "y": y})
     sizes = checks.integer("num_stages", num_stages), max(1, round(n * float(subsample)))
     initial = None if initial is None else checks.array("initial", initial)
@@ -130,11 +137,9 @@ def _boosting(
     @jax.value_and_grad
     def total_loss(predicted: Array) -> Array:
         losses = (loss or _half_squared_error)(predicted, y)
-        if losses.shape[:1] != (n,) or losses.size > predicted.size:
-            raise ValueError(
-                f"loss must return a value for each of the {n} rows, or for each prediction, got "
-                f"shape {losses.shape}. Leave out the mean, and check the shape of y."
-            )
+        fits = losses.shape[:1] == (n,) and losses.size <= predicted.size
+        rule = f"loss must return a value for each of the {n} rows, or for each prediction"
+        checks.require_shape(fits, rule, losses, "Leave out the mean, and check the shape of y.")
         return losses.sum()
 
     def stage(carry: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], Any]:
@@ -144,7 +149,7 @@ def _boosting(
         if drawn < n:
             rows = take(rows, jax.random.permutation(draw_key, n)[:drawn])
         member = fit(fit_key, *rows)
-        predicted = _advance(predicted, shrinkage, _members.predictions(predict, member, x))
+        predicted = _advance(predicted, shrinkage, predict, member, x)
         total, gradient = total_loss(predicted)
         return (predicted, gradient), (member, total / n)
 
@@ -157,9 +162,7 @@ def _boosting(
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _accumulate(model: Boosting, x: Any, count: int | None, staged: bool) -> tuple[Array, Any]:
     def stage(predicted: Array, member: Any) -> tuple[Array, Array | None]:
-        predicted = _advance(
-            predicted, model.shrinkage, _members.predictions(model.apply, member, x)
-        )
+        predicted = _advance(predicted, model.shrinkage, model.apply, member, x)
         return predicted, predicted if staged else None
 
     members = jax.tree.map(lambda leaf: leaf[:count], model.members)
@@ -172,9 +175,9 @@ def _repeat(initial: Array, rows: Array) -> Array:
     return zeros.reshape(-1, *(1,) * initial.ndim) + initial[None]
 
 
-def _advance(predicted: Array, shrinkage: Array, change: Array) -> Array:
-    if change.shape != predicted.shape:
-        raise ValueError(
-            f"predict must return the residuals' shape {predicted.shape}, got {change.shape}."
-        )
+def _advance(predicted: Array, shrinkage: Array, predict: Predict, member: Any, x: Any) -> Array:
+    """The predictions after one more stage."""
+    change = _members.predictions(predict, member, x)
+    rule = f"predict must return the residuals' shape {predicted.shape}"
+    checks.require(change.shape == predicted.shape, rule, change.shape)
     return predicted + shrinkage * change.astype(predicted.dtype)

@@ -12,7 +12,12 @@ from jaxreg._core import checks
 
 
 class Bootstrap(NamedTuple):
-    """The rows of each resample, and a mask of those that it left out. Both are `[samples, n]`."""
+    """What `bootstrap` drew.
+
+    Attributes:
+        indices: The rows of each resample, `[samples, n]`.
+        out_of_bag: True for each row that a resample left out, `[samples, n]`.
+    """
 
     indices: Array
     out_of_bag: Array
@@ -20,7 +25,12 @@ class Bootstrap(NamedTuple):
 
 @jax.named_scope("bootstrap")
 def bootstrap(key: Array, n: int, num_samples: int) -> Bootstrap:
-    """Draws `num_samples` resamples, each of `n` rows from `n` with replacement (Efron, 1979).
+    """Draws `num_samples` resamples, each of `n` rows from `n` with replacement.
+
+    A statistic varies between the resamples much as it would between new sets of data.
+
+    Efron, [Bootstrap Methods: Another Look at the
+    Jackknife](https://doi.org/10.1214/aos/1176344552), 1979.
 
     Args:
         key: A PRNG key.
@@ -48,15 +58,15 @@ def bootstrap(key: Array, n: int, num_samples: int) -> Bootstrap:
 
 def starts(n: int, num_samples: int) -> np.ndarray:
     """Where each resample starts in the stream of draws, as the two halves of a 64-bit number."""
-    return np.stack(np.divmod(np.arange(num_samples, dtype=np.int64) * n, 2**32), 1).astype(
-        np.uint32
-    )
+    halves = np.divmod(np.arange(num_samples, dtype=np.int64) * n, 2**32)
+    return np.stack(halves, 1).astype(np.uint32)
 
 
 def resample(key: Array, n: int, start: Array) -> Bootstrap:
     """One row of `jax.random.randint(key, (samples, n), 0, n)`, made without the others.
 
-    Only the default generator can start in the middle of its stream. Any other gets a key a row.
+    Only the default generator can start in the middle of its stream. With any other, each row
+    gets a key of its own.
     """
     if str(jax.random.key_impl(key)) == "threefry2x32":
         low = start[1] + jnp.arange(n, dtype=np.uint32)
@@ -65,6 +75,7 @@ def resample(key: Array, n: int, start: Array) -> Bootstrap:
             jnp.bitwise_xor(*threefry2x32_p.bind(*half, *position)) % np.uint32(n)
             for half in jax.random.key_data(jax.random.split(key))
         )
+        # As in `randint`, the two words make one number of 64 bits, which is taken modulo `n`.
         carried = np.uint32((2**16 % n) ** 2 % 2**32 % n)
         indices = ((upper * carried + lower) % np.uint32(n)).astype(np.int32)
     else:

@@ -12,18 +12,15 @@ Fit = Callable[[Array, Any, Any], Any]
 Predict = Callable[[Any, Any], Array]
 
 
-def check_functions(**functions: Any) -> None:
-    arguments = {"fit": "key, x, y", "predict": "model, x", "loss": "predictions, y"}
-    for name, function in functions.items():
-        checks.function(name, function, arguments[name])
+def check_functions(fit: Fit, predict: Predict) -> None:
+    checks.function("fit", fit, "key, x, y")
+    checks.function("predict", predict, "model, x")
 
 
 def predictions(predict: Predict, model: Any, x: Any) -> Array:
     """One member's predictions, in at least float32."""
     result = predict(model, x)
-    if not jnp.issubdtype(getattr(result, "dtype", bool), jnp.floating):
-        raise TypeError(
-            f"predict must return one array of floats, got {checks.show(result)}. For classes, "
-            "return probabilities: labels cannot be averaged."
-        )
-    return jnp.asarray(result, dtypes.wide(result.dtype))
+    is_float = jnp.issubdtype(getattr(result, "dtype", bool), jnp.floating)
+    fix = "For classes, return probabilities: labels cannot be averaged."
+    checks.require_type(is_float, "predict must return one array of floats", result, fix)
+    return dtypes.widen(result)

@@ -10,11 +10,13 @@ from jax import Array, lax
 
 from jaxreg._core import checks
 from jaxreg._core.chunks import equal_chunks
-from jaxreg.ensemble._uncertainty import KINDS, Kind, Tally
+from jaxreg.ensemble._uncertainty import KINDS, Kind, Tally, checked
 
 _CHUNK, _CHUNK_VALUES = 8, 2**26
-# A loop is compiled anew for each `f`, which takes longer than this many eager chunks.
+# Outside `jit`, up to this many chunks run eagerly. A loop would be compiled anew for each `f`,
+# which takes longer.
 _EAGER_CHUNKS = 32
+_map_tallies = functools.partial(jax.tree.map, is_leaf=lambda node: isinstance(node, Tally))
 
 
 @jax.named_scope("monte_carlo")
@@ -26,21 +28,23 @@ def monte_carlo(
     chunk_size: int | None = None,
     summarize: Kind | None = None,
 ) -> Any:
-    """Evaluates `f(key)` for `num_samples` keys. Working memory is that of one chunk.
+    """Evaluates `f(key)` for `num_samples` keys, in the working memory of one chunk of them.
 
-    Sample `i` uses `fold_in(key, i)`, whatever the number of samples and the chunk size.
+    Use it to sample a model that calls our functions, where `mc_dropout` would need layers. Sample
+    `i` is `f(fold_in(key, i))`, whatever the number of samples and the chunk size.
 
     Args:
         key: A PRNG key.
         f: Maps a key to an array or a pytree of them.
         num_samples: How many draws to make.
-        chunk_size: How many run at once, under `vmap`. By default 8, or as many fewer as keeps
-            their results within 2**26 values.
+        chunk_size: How many run at once, under `vmap`. The default is 8, or fewer if their results
+            would hold more than 2**26 values.
         summarize: A `kind` of `uncertainty`. Then the samples are summarized as they are drawn and
             not kept, so that no memory grows with their number.
 
     Returns:
-        The results, stacked on a new first axis; or an `Uncertainty` in place of each array.
+        The results, stacked on a new first axis. With `summarize`, an `Uncertainty` stands in the
+        place of each array.
 
     >>> import jax
     >>> from jaxreg import ensemble
@@ -70,17 +74,15 @@ def monte_carlo(
         return jax.tree.map(lambda x: x.reshape(chunks * size, *x.shape[2:])[:num_samples], stacked)
 
     def tallies(chunk: Array) -> Any:
-        return jax.tree.map(lambda xs: Tally.of(xs, summarize, chunk < num_samples), draw(chunk))
-
-    def is_tally(node: Any) -> bool:
-        return isinstance(node, Tally)
+        wanted, samples = chunk < num_samples, draw(chunk)
+        return jax.tree.map(lambda x: Tally.of(checked(x, summarize), summarize, wanted), samples)
 
     def add(so_far: Any, chunk: Array) -> Any:
-        return jax.tree.map(Tally.merge, so_far, tallies(chunk), is_leaf=is_tally)
+        return _map_tallies(Tally.merge, so_far, tallies(chunk))
 
     if unrolled:
         total = functools.reduce(add, numbers[1:], tallies(numbers[0]))
     else:
         empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(tallies, numbers[0]))
         total, _ = lax.scan(lambda so_far, chunk: (add(so_far, chunk), None), empty, numbers)
-    return jax.tree.map(Tally.summary, total, is_leaf=is_tally)
+    return _map_tallies(Tally.summary, total)

@@ -8,14 +8,16 @@ from typing import Any
 import flax.linen as nn
 import jax
 from flax.core import unfreeze
+from flax.core.meta import replace_boxed
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
-from jaxreg import normalization
 from jaxreg._core import checks
 from jaxreg._layers.batch_norm import Globs, Path, Tally, bound, chosen, each, tracing_for
-from jaxreg._layers.folding import Folding
+from jaxreg._layers.folding import Folding, is_linear
 from jaxreg.linen._normalization import BatchNorm
+from jaxreg.normalization import BatchStats
+from jaxreg.normalization import fold_batch_norm as fold_arrays
 
 _NORM_CALLS = tuple(inspect.unwrap(kind.__call__) for kind in (nn.BatchNorm, BatchNorm))
 
@@ -23,7 +25,10 @@ _NORM_CALLS = tuple(inspect.unwrap(kind.__call__) for kind in (nn.BatchNorm, Bat
 def freeze_batch_norm(model: nn.Module, layers: Globs = "*") -> Callable[..., Any]:
     """A `model.apply` in which batch norms use their running statistics, and never change them.
 
-    That holds whatever flags the model passes them. Their `scale` and `bias` still have gradients.
+    Use it to fine-tune on batches that are too small for statistics of their own. It holds whatever
+    flags the model passes to the norms. Their `scale` and `bias` still have gradients.
+
+    Wu and Johnson, [Rethinking "Batch" in BatchNorm](https://arxiv.org/abs/2105.07576), 2021.
 
     Args:
         model: A Linen module.
@@ -99,15 +104,13 @@ def recompute_batch_stats(
 
     @jax.jit
     def step(variables: dict, tallies: dict[Path, Tally], batch: Any) -> dict[Path, Tally]:
+        # The tallies travel among the statistics, which `nn.scan` and the like already carry.
         stats = _flat(variables["batch_stats"])
         stats |= {(*path, k): v for path, t in tallies.items() for k, v in t._asdict().items()}
         variables = variables | {"batch_stats": unflatten_dict(stats)}
-        apply = _applying(model, object(), norm)
-        stats = _flat(
-            apply(variables, batch, *args, **kwargs | {"mutable": ["batch_stats"]})[1][
-                "batch_stats"
-            ]
-        )
+        apply, options = _applying(model, object(), norm), kwargs | {"mutable": ["batch_stats"]}
+        _, updated = apply(variables, batch, *args, **options)
+        stats = _flat(updated["batch_stats"])
         return {path: Tally(*(stats[*path, name] for name in Tally._fields)) for path in tallies}
 
     stats = _flat(variables["batch_stats"])
@@ -126,6 +129,8 @@ def fold_batch_norm(
 
     A norm is folded if it directly follows a `Dense`, `Conv` or `ConvTranspose` whose output
     nothing else uses. The others stay, frozen. See `jaxreg.fold_batch_norm` for the formula.
+
+    Jacob et al., [Quantization and Training of Neural Networks](https://arxiv.org/abs/1712.05877).
 
     Args:
         model: A Linen module.
@@ -162,22 +167,13 @@ def fold_batch_norm(
     pairs = folding.pairs(lambda: marked(variables, *args, **kwargs), norms)
     flat = _flat(variables)
     for norm, layer in pairs.items():
-        stats = [flat.pop(("batch_stats", *norm, name)) for name in ("mean", "var")]
+        stats = BatchStats(*(flat.pop(("batch_stats", *norm, name)) for name in ("mean", "var")))
         affine = [flat.pop(("params", *norm, name), None) for name in ("scale", "bias")]
-        old = [flat.get(("params", *layer, name)) for name in ("kernel", "bias")]
-        kernel, kernel_bias, scale, bias = nn.unbox(old + affine)
-        kernel, bias = normalization.fold_batch_norm(
-            kernel,
-            kernel_bias,
-            normalization.BatchStats(*stats),
-            scale,
-            bias,
-            epsilon=epsilons[norm],
-        )
-        flat["params", *layer, "kernel"] = nn.meta.replace_boxed(old[0], kernel)
-        flat["params", *layer, "bias"] = (
-            bias if old[1] is None else nn.meta.replace_boxed(old[1], bias)
-        )
+        old = {name: flat.get(("params", *layer, name)) for name in ("kernel", "bias")}
+        kernel, kernel_bias, scale, bias = nn.unbox([*old.values(), *affine])
+        new = fold_arrays(kernel, kernel_bias, stats, scale, bias, epsilon=epsilons[norm])
+        for (name, box), value in zip(old.items(), new, strict=True):
+            flat["params", *layer, name] = value if box is None else replace_boxed(box, value)
 
     def skipped(layer: Any, call: Callable, x: Array, mask: Array | None) -> Array:
         return x if layer.path in pairs else call(x, True)
@@ -186,10 +182,8 @@ def fold_batch_norm(
         object.__setattr__(layer, "use_bias", layer.use_bias or layer.path in pairs.values())
         return call()
 
-    apply, folded = (
-        _applying(model, frozenset(pairs.items()), skipped, with_bias),
-        unflatten_dict(flat),
-    )
+    apply = _applying(model, frozenset(pairs.items()), skipped, with_bias)
+    folded = unflatten_dict(flat)
     with jax.default_matmul_precision("highest"):
         both = jax.jit(lambda new, old: (apply(new, *args, **kwargs), frozen(old, *args, **kwargs)))
         folding.check(*both(folded, variables))
@@ -212,16 +206,16 @@ def _applying(
     """`model.apply`, with these two functions around the calls of norms and of linear layers.
 
     A norm's `call` takes the input and `use_running_average`, or None to leave that to the model.
+    A `jit` inside the model is traced again for each new `purpose`.
     """
 
     def intercept(method: Callable, args: tuple, kwargs: dict, context: Any) -> Any:
         layer = context.module
         if context.method_name != "__call__":
             return method(*args, **kwargs)
-        if type(layer) in (nn.Dense, nn.Conv, nn.ConvTranspose):
-            if not getattr(layer, "transpose_kernel", False):
-                return linear(layer, functools.partial(method, *args, **kwargs))
-        elif inspect.unwrap(context.orig_method.func) in _NORM_CALLS:
+        if is_linear(layer, (nn.Dense, nn.Conv, nn.ConvTranspose)):
+            return linear(layer, functools.partial(method, *args, **kwargs))
+        if inspect.unwrap(context.orig_method.func) in _NORM_CALLS:
             return call_norm(layer, method, *args, **kwargs)
         return method(*args, **kwargs)
 

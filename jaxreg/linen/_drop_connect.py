@@ -15,15 +15,28 @@ from jaxreg.linen._stochastic import Stochastic, draw
 
 
 class DropConnect(Stochastic):
-    """Calls a layer with `jaxreg.drop_connect` on its parameters, whose paths do not change.
+    """Calls a layer with dropout on its weights: `w * mask / (1 - rate)`.
 
-    Around an `RNN` it gives the weight-dropped LSTM, with one mask a sequence.
+    The layer's variables keep their paths, so its checkpoints load. Around an `RNN` this gives the
+    weight-dropped LSTM, with one mask for the whole sequence.
+
+    Wan et al., [Regularization of Neural Networks using
+    DropConnect](https://proceedings.mlr.press/v28/wan13.html), 2013.
 
     Attributes:
         layer: Any module. It gets the call's arguments, and `deterministic` if it takes that.
-        select: The leaves to drop from, by their paths within the layer.
-        axis_name: Under `shard_map`, the axes whose shards of the inputs share one mask, as a
-            batch on one device does. By default each shard draws its own.
+        rate: The probability of dropping a weight.
+        select: The leaves to drop from, by their paths within the layer; see `jaxreg.select`.
+        deterministic: Turns the noise off. Give it here or in the call.
+        rng_collection: The RNG stream to draw from, unless the call is given a key as `rng`.
+        axis_name: Under `shard_map`, the axes whose shards of the inputs share one mask, as a batch
+            on one device does. By default each shard draws its own.
+
+    >>> import flax.linen as nn, jax, jax.numpy as jnp, jaxreg
+    >>> layer = jaxreg.linen.DropConnect(nn.Dense(8, use_bias=False), 0.5, deterministic=False)
+    >>> variables = {"params": {"kernel": jnp.ones((1, 8))}}
+    >>> print(layer.apply(variables, jnp.ones(1), rng=jax.random.key(0)))
+    [2. 2. 0. 0. 0. 2. 0. 0.]
     """
 
     layer: nn.Module
@@ -52,9 +65,8 @@ class DropConnect(Stochastic):
         # Modules that the layer was handed, such as an RNN's cell, may keep their variables outside
         # it. Flax presents those trees one by one, so collect them first, and select among all.
         trees = []
-        nn.map_variables(lambda layer: None, "params", lambda tree: trees.append(tree) or tree)(
-            self.layer
-        )
+        visit = nn.map_variables(lambda _: None, "params", lambda tree: trees.append(tree) or tree)
+        visit(self.layer)
         params = [tree["params"] for tree in trees if jax.tree.leaves(tree)]
         single = len(params) == 1
         dropped = drop_weights(self, key, params[0] if single else params, (args, kwargs), flag)

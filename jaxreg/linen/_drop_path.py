@@ -13,10 +13,28 @@ from jaxreg.noise import drop_path
 
 
 class DropPath(Elementwise):
-    """`jaxreg.drop_path` as a layer: `x + drop(block(x))`, or `x + drop(x, branch=block)`.
+    """Stochastic depth: zeroes a residual branch, or else divides it by `1 - rate`.
 
-    In the second form, `mode="batch"` skips a dropped block's work, and leaves its statistics as
-    they were. `branch_kwargs` go to the block. Under `nn.scan`, `rate` may be a scanned input.
+    Write `x + drop(block(x))`, or `x + drop(x, branch=block)`. In the second form, `mode="batch"`
+    skips a dropped block's work and leaves its state as it was. The call's `branch_kwargs` go to
+    the block.
+
+    Huang et al., [Deep Networks with Stochastic Depth](https://arxiv.org/abs/1603.09382), 2016.
+
+    Attributes:
+        rate: The probability of dropping. Under `nn.scan`, it may be a scanned input.
+        mode: "sample" makes a draw for each example, and "batch" one draw for the whole batch.
+        deterministic: Turns the noise off. Give it here or in the call.
+        rng_collection: The RNG stream to draw from, unless the call is given a key as `rng`.
+        axis_name: As in `jaxreg.dropout`.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> layer = jaxreg.linen.DropPath(0.5, deterministic=False)
+    >>> print(layer.apply({}, jnp.ones((4, 3)), rng=jax.random.key(0)))
+    [[2. 2. 2.]
+     [0. 0. 0.]
+     [2. 2. 2.]
+     [2. 2. 2.]]
     """
 
     rate: float | Array

@@ -14,53 +14,53 @@ from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
 
 
 def _normalize(
-    layer: Any,
-    function: Any,
-    x: Array,
-    features: tuple[int, ...],
-    tracked: tuple[int, ...] | None,
-    **options: Any,
+    layer: Any, function: Any, x: Array, features: tuple, tracked: tuple | None, **options: Any
 ) -> Array:
-    """Makes Flax's variables, in Flax's order, and runs a normalization on them."""
-    stats, variables = None, []
-    if tracked is not None:
-        variables = [
-            layer.variable("batch_stats", name, fill, tracked, jnp.float32)
-            for name, fill in (("mean", jnp.zeros), ("var", jnp.ones))
-        ]
-        stats = BatchStats(*(variable.value for variable in variables))
-    scale = (
-        layer.param("scale", layer.scale_init, features, layer.param_dtype)
-        if layer.use_scale
-        else None
-    )
-    bias = (
-        layer.param("bias", layer.bias_init, features, layer.param_dtype)
-        if layer.use_bias
-        else None
-    )
+    """Makes Flax's variables, in Flax's order, and runs a normalization on them.
+
+    `features` is the shape of the parameters, and `tracked` that of the statistics, if any.
+    """
+
+    def statistic(name: str, fill: Any) -> Any:
+        return layer.variable("batch_stats", name, fill, tracked, jnp.float32)
+
+    def parameter(name: str, init: Any, used: bool) -> Array | None:
+        return layer.param(name, init, features, layer.param_dtype) if used else None
+
+    held = () if tracked is None else (statistic("mean", jnp.zeros), statistic("var", jnp.ones))
+    scale = parameter("scale", layer.scale_init, layer.use_scale)
+    bias = parameter("bias", layer.bias_init, layer.use_bias)
     y, stats = function(
         x,
-        stats,
+        BatchStats(*(variable.value for variable in held)) if held else None,
         scale,
         bias,
         momentum=layer.momentum,
         epsilon=layer.epsilon,
+        # `init` usually runs outside the map that binds the axis.
+        axis_name=None if layer.is_initializing() else layer.axis_name,
         axis_index_groups=layer.axis_index_groups,
         dtype=canonicalize_dtype(x, scale, bias, dtype=layer.dtype),
         **options,
     )
     evaluating = checks.flag("use_running_average", options["use_running_average"]) is True
-    if not evaluating and not layer.is_initializing():
-        for variable, value in zip(variables, stats or (), strict=True):
-            variable.value = value
+    if held and not evaluating and not layer.is_initializing():
+        held[0].value, held[1].value = stats
     return y
 
 
-class BatchNorm(nn.BatchNorm):
-    """`flax.linen.BatchNorm`, with its arguments and variables, on `jaxreg.batch_norm`.
+def _running(layer: Any, given: ArrayLike | None) -> Any:
+    return nn.merge_param("use_running_average", layer.use_running_average, given)
 
-    The variance is always the stable one. Sums and running statistics are in at least float32.
+
+class BatchNorm(nn.BatchNorm):
+    """Normalizes by the batch's moments: `(x - mean) / sqrt(var + epsilon) * scale + bias`.
+
+    It replaces `flax.linen.BatchNorm`, and has the same arguments and variables. The variance is
+    always computed in a way that is stable at a large mean. The sums and the running statistics are
+    in at least float32, whatever the `dtype`.
+
+    Ioffe and Szegedy, [Batch Normalization](https://arxiv.org/abs/1502.03167), 2015.
 
     Attributes:
         frozen: Always use the running statistics, whatever `use_running_average` says.
@@ -89,33 +89,27 @@ class BatchNorm(nn.BatchNorm):
     ) -> Array:
         x = checks.array("x", x)
         features = tuple(x.shape[axis] for axis in checks.axes("axis", self.axis, x.ndim))
-        ghost_size = (
-            None if self.ghost_size is None else checks.integer("ghost_size", self.ghost_size)
-        )
-        if ghost_size and self.is_initializing() and x.shape[0] % ghost_size != 0:
-            # `init` often gets a single example.
-            ghost_size = None
+        size = None if self.ghost_size is None else checks.integer("ghost_size", self.ghost_size)
+        if size and self.is_initializing() and x.shape[0] % size != 0:
+            size = None  # `init` often gets a single example.
+        running = checks.boolean("frozen", self.frozen) or _running(self, use_running_average)
+        options = {"axis": self.axis, "ghost_size": size, "unbiased": self.unbiased, "mask": mask}
         return _normalize(
-            self,
-            batch_norm,
-            x,
-            features,
-            features,
-            use_running_average=checks.boolean("frozen", self.frozen)
-            or nn.merge_param("use_running_average", self.use_running_average, use_running_average),
-            axis=self.axis,
-            ghost_size=ghost_size,
-            unbiased=self.unbiased,
-            mask=mask,
-            # `init` usually runs outside the map that binds the axis.
-            axis_name=None if self.is_initializing() else self.axis_name,
+            self, batch_norm, x, features, features, use_running_average=running, **options
         )
 
 
 class GroupNorm(nn.GroupNorm):
-    """`flax.linen.GroupNorm`, with its arguments and variables, on `jaxreg.group_norm`.
+    """Normalizes each group of an example's channels by that group's mean and variance.
+
+    The output is `(x - mean) / sqrt(var + epsilon) * scale + bias`. It replaces
+    `flax.linen.GroupNorm`, and has the same arguments and variables.
+
+    Wu and He, [Group Normalization](https://arxiv.org/abs/1803.08494), 2018.
 
     Attributes:
+        num_groups: The number of groups, which must divide the number of channels.
+        group_size: The number of channels in a group, to give with `num_groups=None`.
         track_stats: Keep each group's running moments in `batch_stats`.
         use_running_average: With `track_stats`, normalize by those moments and leave them as they
             are. Give it here or in the call.
@@ -141,18 +135,7 @@ class GroupNorm(nn.GroupNorm):
     ) -> Array:
         x = checks.array("x", x)
         groups = count_groups(channels_of(x), self.num_groups, self.group_size)
-        return _normalize(
-            self,
-            tracked_group_norm,
-            x,
-            x.shape[-1:],
-            (groups,) if checks.boolean("track_stats", self.track_stats) else None,
-            use_running_average=self.track_stats
-            and nn.merge_param(
-                "use_running_average", self.use_running_average, use_running_average
-            ),
-            num_groups=groups,
-            mask=mask,
-            reduction_axes=self.reduction_axes,
-            axis_name=None if self.is_initializing() else self.axis_name,
-        )
+        tracked = (groups,) if checks.boolean("track_stats", self.track_stats) else None
+        options = {"num_groups": groups, "reduction_axes": self.reduction_axes, "mask": mask}
+        options["use_running_average"] = self.track_stats and _running(self, use_running_average)
+        return _normalize(self, tracked_group_norm, x, x.shape[-1:], tracked, **options)

@@ -16,16 +16,31 @@ _RECURRENT_LAYERS = ("h", "hh", "hi", "hf", "hg", "ho", "hr", "hz", "hn")
 
 
 class VariationalRNN(nn.RNN, kw_only=True):
-    """`flax.linen.RNN`, with its arguments and variables, and one dropout mask a sequence.
+    """A recurrent layer whose dropout masks stay the same at every step of a sequence.
 
-    The masks are drawn outside the loop, so `split_rngs` has no say in them. The carry that is
-    returned is never masked.
+    It replaces `flax.linen.RNN`, and has the same arguments and variables. Each of its three masks
+    acts as `x * mask / (1 - rate)`. They are drawn outside the loop, so `split_rngs` has no say in
+    them. The carry that is returned is never masked.
+
+    Gal and Ghahramani, [A Theoretically Grounded Application of Dropout in Recurrent Neural
+    Networks](https://arxiv.org/abs/1512.05287), 2016.
 
     Attributes:
-        input_rate: Drops features of the inputs.
-        recurrent_rate: Drops units of the hidden state where it enters the recurrent weights.
-        output_rate: Drops features of the outputs.
+        cell: One of Flax's recurrent cells, or a subclass of one.
+        input_rate: The probability of dropping a feature of the inputs.
+        recurrent_rate: The probability of dropping a unit of the hidden state, where that enters
+            the recurrent weights.
+        output_rate: The probability of dropping a feature of the outputs.
+        deterministic: Turns the noise off. Give it here or in the call.
+        rng_collection: The RNG stream to draw from, unless the call is given a key as `rng`.
         axis_name: Under `shard_map` or `pmap`, the axes that split the batch.
+
+    >>> import flax.linen as nn, jax, jax.numpy as jnp, jaxreg
+    >>> rnn = jaxreg.linen.VariationalRNN(nn.SimpleCell(8), output_rate=0.5, deterministic=False)
+    >>> y, variables = jax.jit(rnn.init_with_output)(jax.random.key(0), jnp.ones((1, 2, 8)))
+    >>> print(y[0] == 0)
+    [[False  True False  True  True False False  True]
+     [False  True False  True  True False False  True]]
     """
 
     input_rate: float | Array = 0.0

@@ -13,7 +13,7 @@ from jaxreg._core.sharding import AxisName
 def draw(
     layer: Any, knobs: tuple, deterministic: ArrayLike | None, rng: Array | None
 ) -> tuple[Array | None, ArrayLike]:
-    """A key, unless all the knobs are known to be off, and the flag that the layer obeys."""
+    """Returns a key and the layer's `deterministic`. No key is drawn if all the knobs are off."""
     flag: Any = nn.merge_param("deterministic", layer.deterministic, deterministic)
     if rng is None and not all(is_off(knob, flag) for knob in knobs):
         rng = layer.make_rng(layer.rng_collection)
@@ -21,35 +21,20 @@ def draw(
 
 
 class Stochastic(nn.Module, kw_only=True):
-    """The keyword-only attributes of the dropout family.
-
-    Attributes:
-        deterministic: Turns the noise off. Give it here or in the call, as with Flax's `Dropout`.
-        rng_collection: The RNG stream to draw from, unless the call is passed `rng`.
-    """
+    """The keyword-only attributes that every layer of the dropout family has."""
 
     deterministic: bool | Array | None = None
     rng_collection: str = "dropout"
 
 
 class Elementwise(Stochastic, kw_only=True):
-    """A layer that only calls a function of `jaxreg.noise`.
-
-    Attributes:
-        axis_name: As in `jaxreg.dropout`.
-    """
+    """A layer that only calls a function of `jaxreg.noise`."""
 
     axis_name: AxisName = None
 
     @nn.nowrap
     def _apply(
-        self,
-        function: Any,
-        x: ArrayLike,
-        knob: ArrayLike,
-        deterministic: ArrayLike | None,
-        rng: Array | None,
-        **options: Any,
+        self, function: Any, x: Any, knob: Any, deterministic: Any, rng: Any, **options: Any
     ) -> Array:
         key, flag = draw(self, (knob,), deterministic, rng)
         return function(key, x, knob, deterministic=flag, axis_name=self.axis_name, **options)

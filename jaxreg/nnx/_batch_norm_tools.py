@@ -11,8 +11,8 @@ from jax import Array
 from jaxreg import normalization
 from jaxreg._core import checks
 from jaxreg._layers.batch_norm import Globs, Path, Tally, bound, chosen, each
-from jaxreg._layers.folding import Folding
-from jaxreg.nnx._mixing import extended, substituted
+from jaxreg._layers.folding import Folding, is_linear
+from jaxreg.nnx._mixing import extended, recast, snapshot, substituted
 from jaxreg.nnx._normalization import BatchNorm
 
 M = TypeVar("M", bound=nnx.Module)
@@ -21,9 +21,12 @@ M = TypeVar("M", bound=nnx.Module)
 def freeze_batch_norm(model: M, layers: Globs = "*", *, frozen: bool = True) -> M:
     """Makes batch norms use their running statistics, and never change them.
 
-    That holds through `model.train()` and `nnx.view`, and whatever flags the model passes them.
-    Their `scale` and `bias` still have gradients. Each `flax.nnx.BatchNorm` among them gives way to
-    a `jaxreg.nnx.BatchNorm` with the same variables.
+    Use it to fine-tune on batches that are too small for statistics of their own. It holds through
+    `model.train()` and `nnx.view`, and whatever flags the model passes to the norms. Their `scale`
+    and `bias` still have gradients. Each `flax.nnx.BatchNorm` among them is replaced by a
+    `jaxreg.nnx.BatchNorm` with the same variables.
+
+    Wu and Johnson, [Rethinking "Batch" in BatchNorm](https://arxiv.org/abs/2105.07576), 2021.
 
     Args:
         model: An NNX module, which is changed in place.
@@ -51,8 +54,7 @@ def _set_frozen(model: M, norms: Iterable[Any], frozen: bool) -> M:
     ours = {}
     for layer in norms:
         if not isinstance(layer, BatchNorm):
-            ours[id(layer)] = object.__new__(BatchNorm)
-            vars(ours[id(layer)]).update(vars(layer))
+            ours[id(layer)] = recast(BatchNorm, layer)
         ours.get(id(layer), layer).frozen = frozen
     return substituted(model, ours)
 
@@ -107,7 +109,7 @@ def recompute_batch_stats(
     [3.]
     """
     norms = {p: n for p, n in _norms(model, layers).items() if not getattr(n, "frozen", False)}
-    call, copy, counting = _caller(model, method, args, kwargs), _for_evaluation(model), {}
+    call, copy, counting = _caller(model, method, kwargs), _for_evaluation(model), {}
     copies = dict(nnx.iter_modules(copy))
     for path, layer in norms.items():
         _check_plain(path, layer)
@@ -118,7 +120,7 @@ def recompute_batch_stats(
 
     @nnx.jit
     def step(copy: nnx.Module, batch: Any) -> None:
-        call(copy, batch)
+        call(copy, batch, *args)
 
     for batch in each(batches):
         step(copy, batch)
@@ -159,6 +161,8 @@ def fold_batch_norm(
     A norm is folded if it directly follows a `Linear`, `Conv` or `ConvTranspose` whose output
     nothing else uses. The others stay, frozen. See `jaxreg.fold_batch_norm` for the formula.
 
+    Jacob et al., [Quantization and Training of Neural Networks](https://arxiv.org/abs/1712.05877).
+
     Args:
         model: An NNX module, which is left as it is.
         *args: An example of the model's arguments, on which the result is also checked.
@@ -181,13 +185,12 @@ def fold_batch_norm(
     ['Linear', 'Folded']
     """
     norms, folding = _norms(model, layers), Folding()
-    call, original = _caller(model, method, (), kwargs), _for_evaluation(model)
+    call, original = _caller(model, method, kwargs), _for_evaluation(model)
 
     def marked() -> Any:
         copy, new = _for_evaluation(original), {}
         for path, layer in nnx.iter_modules(copy):
-            linear = type(layer) in (nnx.Linear, nnx.Conv, nnx.ConvTranspose)
-            if _is_plain(layer) or (linear and not getattr(layer, "transpose_kernel", False)):
+            if _is_plain(layer) or is_linear(layer, (nnx.Linear, nnx.Conv, nnx.ConvTranspose)):
                 new[id(layer)] = extended(_Marked, layer)
                 new[id(layer)].mark = functools.partial(folding.mark, path)
         return call(substituted(copy, new), *args)
@@ -196,10 +199,8 @@ def fold_batch_norm(
     modules: dict[Path, Any] = dict(nnx.iter_modules(folded))
     for pair in folding.pairs(marked, norms).items():
         norm, layer = (modules[path] for path in pair)
-        kernel_bias, scale, bias = (
-            None if variable is None else variable[...]
-            for variable in (layer.bias, norm.scale, norm.bias)
-        )
+        held = layer.bias, norm.scale, norm.bias
+        kernel_bias, scale, bias = (None if param is None else param[...] for param in held)
         stats = normalization.BatchStats(norm.mean[...], norm.var[...])
         kernel, bias = normalization.fold_batch_norm(
             layer.kernel[...], kernel_bias, stats, scale, bias, epsilon=norm.epsilon
@@ -233,23 +234,18 @@ def _check_plain(path: Path, layer: Any) -> None:
         )
 
 
-def _caller(model: nnx.Module, method: Any, args: tuple, kwargs: dict) -> Callable[..., Any]:
-    """`(model, *first) -> method(model, *first, *args, **kwargs)`."""
-    function = getattr(type(model), method, None) if isinstance(method, str) else method
+def _caller(model: nnx.Module, method: Any, kwargs: dict) -> Callable[..., Any]:
+    """The function `(model, *args) -> method(model, *args, **kwargs)`."""
+    function: Any = getattr(type(model), method, None) if isinstance(method, str) else method
     checks.function(f"method={method!r} of the model", function, "model, *args")
-
-    def call(model: nnx.Module, *first: Any) -> Any:
-        bound_method = (
-            getattr(model, method) if isinstance(method, str) else functools.partial(method, model)
-        )
-        return bound_method(*first, *args, **kwargs)
-
-    return call
+    if isinstance(method, str):
+        # The name is looked up at each call, because a copy of the model may be of another class.
+        return lambda model, *args: getattr(model, method)(*args, **kwargs)
+    return lambda model, *args: function(model, *args, **kwargs)
 
 
 def _for_evaluation(model: M) -> M:
     """A copy with variables of its own, in which dropout is off and the norms are frozen."""
-    graph = jax.tree.map(lambda x: x[...] if isinstance(x, jax.Ref) else x, nnx.split(model))
-    copy = nnx.merge(*graph, copy=True)
+    copy = nnx.merge(*snapshot(model), copy=True)
     copy.eval()
     return _set_frozen(copy, [m for _, m in nnx.iter_modules(copy) if _is_plain(m)], True)

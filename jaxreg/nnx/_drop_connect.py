@@ -30,6 +30,11 @@ class _WeightMask(Stochastic):
 
 
 class _Wrapping(type(nnx.Module)):
+    """Makes `DropConnect(layer, ...)` return an instance of a subclass of the layer's own class.
+
+    A wrapper that held the layer as an attribute would change the paths of its variables.
+    """
+
     def __call__(
         cls,
         layer: nnx.Module,
@@ -37,11 +42,10 @@ class _Wrapping(type(nnx.Module)):
         select: Any = selectors.weights,
         **options: Unpack[Options],
     ) -> Any:
-        if not isinstance(layer, nnx.Module) or isinstance(layer, DropConnect):
-            raise TypeError(
-                f"layer must be an nnx.Module that is not yet in a DropConnect, got "
-                f"{checks.show(type(layer))}. To drop from more leaves, join selectors with |."
-            )
+        is_bare = isinstance(layer, nnx.Module) and not isinstance(layer, DropConnect)
+        rule = "layer must be an nnx.Module that is not yet in a DropConnect"
+        fix = "To drop from more leaves, join selectors with |."
+        checks.require_type(is_bare, rule, type(layer), fix)
         refuse_cell(layer)
         wrapped = extended(DropConnect, shallow_copy(layer))
         wrapped.drop_connect = _WeightMask(rate, select, **options)
@@ -55,15 +59,29 @@ copyreg.pickle(
 
 
 class DropConnect(nnx.Module, metaclass=_Wrapping):
-    """`DropConnect(layer, rate, select=select.weights, **options)`.
+    """Calls a layer with dropout on its weights: `w * mask / (1 - rate)`.
 
-    The layer itself, called with `jaxreg.drop_connect` on its parameters. It shares the layer's
-    variables under the same paths, and is an instance of the layer's class too. The rate, flag and
-    RNG stream are under the attribute `drop_connect`. Around an `RNN` it gives the weight-dropped
-    LSTM, with one mask a sequence.
+    The result shares the layer's variables under the same paths, so its checkpoints load, and it is
+    an instance of the layer's class too. The rate, flag and RNG stream are under its attribute
+    `drop_connect`. Around an `RNN` this gives the weight-dropped LSTM, with one mask for the whole
+    sequence.
 
-    The options are `deterministic`, `rng_collection`, `rngs` and `axis_name`. Under `shard_map`,
-    shards of the inputs share one mask along `axis_name`, and otherwise draw their own.
+    Wan et al., [Regularization of Neural Networks using
+    DropConnect](https://proceedings.mlr.press/v28/wan13.html), 2013.
+
+    Args:
+        layer: Any module. It gets the call's arguments, and `deterministic` if it takes that.
+        rate: The probability of dropping a weight.
+        select: The leaves to drop from, by their paths within the layer; see `jaxreg.select`.
+        **options: `deterministic`, `rng_collection` and `rngs`, as in `Dropout`, and `axis_name`.
+            Under `shard_map`, shards of the inputs share one mask along `axis_name`, and otherwise
+            draw their own.
+
+    >>> from flax import nnx
+    >>> import jax.numpy as jnp, jaxreg
+    >>> dense = nnx.Linear(1, 8, kernel_init=nnx.initializers.ones, rngs=nnx.Rngs(0))
+    >>> print(jaxreg.nnx.DropConnect(dense, 0.5, rngs=nnx.Rngs(1))(jnp.ones(1)))
+    [2. 0. 2. 2. 0. 0. 2. 0.]
     """
 
     drop_connect: _WeightMask
@@ -77,7 +95,7 @@ class DropConnect(nnx.Module, metaclass=_Wrapping):
     ) -> Any:
         graph, params, others = nnx.split(self, nnx.Param, ...)
         dropped = self.drop_connect(params, (args, kwargs), deterministic=deterministic, rngs=rngs)
-        rngs = None if isinstance(rngs, Array) else rngs  # A bare key is used up.
+        rngs = None if isinstance(rngs, Array) else rngs  # A bare key has served the mask.
         layer: Any = super(DropConnect, nnx.merge(graph, dropped, others))
         return layer.__call__(
             *args, **kwargs, **forwarded(layer.__call__, deterministic=deterministic, rngs=rngs)

@@ -13,11 +13,26 @@ from jaxreg.noise import drop_path
 
 
 class DropPath(Stochastic):
-    """`jaxreg.drop_path` as a layer: `x + drop(block(x))`, or `x + drop(x, branch=block)`.
+    """Stochastic depth: zeroes a residual branch, or else divides it by `1 - rate`.
 
-    In the second form, `mode="batch"` skips a dropped block's work, and leaves its state as it
-    was. `branch_kwargs` go to the block. For `nnx.scan`, build the layers under `nnx.vmap` over
-    their rates.
+    Write `x + drop(block(x))`, or `x + drop(x, branch=block)`. In the second form, `mode="batch"`
+    skips a dropped block's work and leaves its state as it was. The call's `branch_kwargs` go to
+    the block.
+
+    Huang et al., [Deep Networks with Stochastic Depth](https://arxiv.org/abs/1603.09382), 2016.
+
+    Args:
+        rate: The probability of dropping. For `nnx.scan`, build the layers under `nnx.vmap` over
+            their rates.
+        mode: "sample" makes a draw for each example, and "batch" one draw for the whole batch.
+        **options: `deterministic`, `rng_collection`, `axis_name` and `rngs`, as in `Dropout`.
+
+    >>> import jax, jax.numpy as jnp, jaxreg
+    >>> print(jaxreg.nnx.DropPath(0.5)(jnp.ones((4, 3)), rngs=jax.random.key(0)))
+    [[2. 2. 2.]
+     [0. 0. 0.]
+     [2. 2. 2.]
+     [2. 2. 2.]]
     """
 
     def __init__(
@@ -41,11 +56,9 @@ class DropPath(Stochastic):
     ) -> Array:
         key, flag = draw(self, (self.rate,), deterministic, rngs, self.rngs)
         if branch is not None:
-            # What holds state goes through the conditional. Flags and functions stay as they are.
+            # Whatever holds state must be an operand of the conditional, but flags must not be.
             given = {"": branch, **(branch_kwargs or {})}
-            stateful = {
-                name: value for name, value in given.items() if isinstance(value, nnx.Pytree)
-            }
+            stateful = {name: arg for name, arg in given.items() if isinstance(arg, nnx.Pytree)}
 
             def call(stateful: dict[str, Any], x: Array) -> Array:
                 kwargs = given | stateful

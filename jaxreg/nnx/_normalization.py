@@ -13,22 +13,16 @@ from jaxreg.normalization import BatchStats, batch_norm, tracked_group_norm
 
 
 def _normalize(
-    layer: Any,
-    function: Any,
-    x: ArrayLike,
-    tracked: bool,
-    running: ArrayLike | None,
-    **options: Any,
+    layer: Any, function: Any, x: ArrayLike, tracked: bool, running: Any, **options: Any
 ) -> Array:
     """Runs a normalization on the layer's variables, and stores the new statistics."""
     stats = BatchStats(layer.mean[...], layer.var[...]) if tracked else None
     running = tracked and resolve(layer, "use_running_average", running)
     scale, bias = (None if param is None else param[...] for param in (layer.scale, layer.bias))
     # BatchNorm's statistics take part in choosing the dtype, as in Flax, but are not rounded to it.
-    middle = stats if stats and isinstance(layer, nnx.BatchNorm) else ()
-    x, *_, scale, bias = layer.promote_dtype(
-        (checks.array("x", x), *middle, scale, bias), dtype=layer.dtype
-    )
+    others = stats if stats and isinstance(layer, nnx.BatchNorm) else ()
+    x = checks.array("x", x)
+    x, *_, scale, bias = layer.promote_dtype((x, *others, scale, bias), dtype=layer.dtype)
     y, stats = function(
         x,
         stats,
@@ -49,9 +43,13 @@ def _normalize(
 
 
 class BatchNorm(Traceable, nnx.BatchNorm):
-    """`flax.nnx.BatchNorm`, with its arguments and variables, on `jaxreg.batch_norm`.
+    """Normalizes by the batch's moments: `(x - mean) / sqrt(var + epsilon) * scale + bias`.
 
-    The variance is always the stable one, and the statistics stay in float32 under any `dtype`.
+    It replaces `flax.nnx.BatchNorm`, and has the same arguments and variables. The variance is
+    always computed in a way that is stable at a large mean. The sums and the running statistics are
+    in at least float32, whatever the `dtype`.
+
+    Ioffe and Szegedy, [Batch Normalization](https://arxiv.org/abs/1502.03167), 2015.
 
     Args:
         num_features: The length of the feature axis.
@@ -67,7 +65,7 @@ class BatchNorm(Traceable, nnx.BatchNorm):
     [-1.  1.] [1.]
     """
 
-    # These also serve a layer that has taken over the attributes of one of Flax's.
+    # `freeze_batch_norm` recasts Flax's layers as this class, and they need these defaults.
     frozen: bool = False
     ghost_size: int | None = None
     unbiased: bool = False
@@ -99,9 +97,17 @@ class BatchNorm(Traceable, nnx.BatchNorm):
 
 
 class GroupNorm(Traceable, nnx.GroupNorm):
-    """`flax.nnx.GroupNorm`, with its arguments and variables, on `jaxreg.group_norm`.
+    """Normalizes each group of an example's channels by that group's mean and variance.
+
+    The output is `(x - mean) / sqrt(var + epsilon) * scale + bias`. It replaces
+    `flax.nnx.GroupNorm`, and has the same arguments and variables.
+
+    Wu and He, [Group Normalization](https://arxiv.org/abs/1803.08494), 2018.
 
     Args:
+        num_features: The number of channels.
+        num_groups: The number of groups, which must divide the number of channels.
+        group_size: The number of channels in a group, to give with `num_groups=None`.
         track_stats: Keep each group's running moments, as `nnx.BatchStat`s.
         use_running_average: With `track_stats`, normalize by those moments and leave them as they
             are. `model.eval()` sets it.
@@ -141,13 +147,9 @@ class GroupNorm(Traceable, nnx.GroupNorm):
         *,
         mask: ArrayLike | None = None,
     ) -> Array:
-        options = {
-            "num_groups": self.num_groups,
-            "reduction_axes": self.reduction_axes,
-            "mask": mask,
-        }
+        options = {"num_groups": self.num_groups, "reduction_axes": self.reduction_axes}
         return _normalize(
-            self, tracked_group_norm, x, self.track_stats, use_running_average, **options
+            self, tracked_group_norm, x, self.track_stats, use_running_average, mask=mask, **options
         )
 
     def set_view(self, use_running_average: bool | None = None) -> None:

@@ -15,6 +15,8 @@ _RECURRENT_LAYERS = ("dense_h", "hi", "hf", "hg", "ho")
 
 
 class _Masked(Traceable):
+    """One of a cell's recurrent layers, with the mask on its input."""
+
     def __init__(self, layer: Any, mask: Array) -> None:
         self.layer, self.mask = layer, mask
 
@@ -23,18 +25,36 @@ class _Masked(Traceable):
 
 
 class VariationalRNN(Switchable, nnx.RNN):
-    """`flax.nnx.RNN`, with its keywords and parameters, and one dropout mask a sequence.
+    """A recurrent layer whose dropout masks stay the same at every step of a sequence.
 
-    The masks are drawn outside the loop, so `broadcast_rngs` has no say in them. The carry that is
-    returned is never masked.
+    It replaces `flax.nnx.RNN`, and has the same keywords and parameters. Each of its three masks
+    acts as `x * mask / (1 - rate)`. They are drawn outside the loop, so `broadcast_rngs` has no say
+    in them. The carry that is returned is never masked.
+
+    Gal and Ghahramani, [A Theoretically Grounded Application of Dropout in Recurrent Neural
+    Networks](https://arxiv.org/abs/1512.05287), 2016.
 
     Args:
-        input_rate: Drops features of the inputs.
-        recurrent_rate: Drops units of the hidden state where it enters the recurrent weights.
-        output_rate: Drops features of the outputs.
+        cell: One of Flax's recurrent cells, or a subclass of one.
+        input_rate: The probability of dropping a feature of the inputs.
+        recurrent_rate: The probability of dropping a unit of the hidden state, where that enters
+            the recurrent weights.
+        output_rate: The probability of dropping a feature of the outputs.
+        deterministic: Turns the noise off. `model.eval()` sets it, and a call can override it.
+        rng_collection: The name of the RNG stream to draw from.
         axis_name: Under `shard_map` or `pmap`, the axes that split the batch.
-        rngs: Gives the dropout stream, and that of a random first carry. True and False mean what
-            they do to Flax, and give no dropout stream.
+        rngs: The source of the masks, and of a random first carry. True and False mean what they do
+            to Flax, and give no stream for the masks.
+        **flax_options: The other keywords of `flax.nnx.RNN`.
+
+    >>> from flax import nnx
+    >>> import jax.numpy as jnp, jaxreg
+    >>> rngs = nnx.Rngs(0)
+    >>> cell = nnx.SimpleCell(8, 8, rngs=rngs)
+    >>> rnn = jaxreg.nnx.VariationalRNN(cell, output_rate=0.5, rngs=rngs)
+    >>> print(rnn(jnp.ones((1, 2, 8)))[0] == 0)
+    [[False False False False  True False False False]
+     [False False False False  True False False False]]
     """
 
     def __init__(
@@ -58,11 +78,9 @@ class VariationalRNN(Switchable, nnx.RNN):
         if self.rngs is not None:
             self.rngs = nnx.RngStream(self.rngs.key[...], tag="carry")
         self.axis_name = axis_name
-        self.input_rate, self.recurrent_rate, self.output_rate = (
-            input_rate,
-            recurrent_rate,
-            output_rate,
-        )
+        self.input_rate = input_rate
+        self.recurrent_rate = recurrent_rate
+        self.output_rate = output_rate
         self.deterministic = deterministic
         self.rng_collection = rng_collection
         self.dropout_rngs = fork(rngs, rng_collection)
@@ -99,7 +117,7 @@ class VariationalRNN(Switchable, nnx.RNN):
 
 
 def _for_carry(rngs: Any) -> Any:
-    """What Flax's RNN draws its first carry from. Only a `carry` stream moves on."""
+    """The source of Flax's first carry. It is a clone unless it has a `carry` stream."""
     if isinstance(rngs, nnx.RngStream):
         return nnx.Rngs(carry=nnx.clone(rngs)())
     if not isinstance(rngs, nnx.Rngs):

@@ -7,24 +7,21 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks
-from jaxreg._core.checks import is_off
 from jaxreg._core.sharding import AxisName
 
 Source: TypeAlias = nnx.Rngs | nnx.RngStream | None
 
 
 def fork(rngs: Source, collection: str) -> Any:
-    """A stream of the layer's own, if it was given a source."""
-    if not isinstance(rngs, Source):
-        raise TypeError(
-            f"rngs must be nnx.Rngs(seed) or one of its streams, got {checks.show(rngs)}."
-        )
+    """Returns a stream of the layer's own, or None if it was given no source."""
+    rule = "rngs must be nnx.Rngs(seed) or one of its streams"
+    checks.require_type(isinstance(rngs, Source), rule, rngs)
     stream = rngs[collection] if isinstance(rngs, nnx.Rngs) else rngs
     return nnx.data(None if stream is None else stream.fork())
 
 
 def resolve(layer: Any, name: str, given: ArrayLike | None) -> Any:
-    """A flag from the call, or else from the layer."""
+    """Returns the flag that the call was given, or else the layer's attribute of that name."""
     flag = getattr(layer, name) if given is None else given
     if flag is None:
         raise ValueError(
@@ -37,9 +34,12 @@ def resolve(layer: Any, name: str, given: ArrayLike | None) -> Any:
 def draw(
     layer: Any, knobs: tuple, deterministic: ArrayLike | None, *sources: Source | Array
 ) -> tuple[Array | None, ArrayLike]:
-    """A key from the first source, unless all the knobs are known to be off, and the flag."""
+    """Returns a key and the layer's `deterministic`. No key is drawn if all the knobs are off.
+
+    The key comes from the first of the sources that is not None.
+    """
     flag = resolve(layer, "deterministic", deterministic)
-    if all(is_off(knob, flag) for knob in knobs):
+    if all(checks.is_off(knob, flag) for knob in knobs):
         return None, flag
     source = next((source for source in sources if source is not None), None)
     if source is None:

@@ -32,7 +32,7 @@ def alpha_dropout(
 ) -> Array:
     """Dropout for SELU networks, which keeps a mean of 0 and a variance of 1.
 
-    With `s` as SELU's lower limit, it is
+    A dropped element is set to SELU's lower limit `s`, and then all are shifted and scaled:
     `(where(keep, x, s) - rate * s) / sqrt((1 - rate) * (1 + rate * s**2))`.
 
     Klambauer et al., [Self-Normalizing Neural Networks](https://arxiv.org/abs/1706.02515), 2017.

@@ -1,6 +1,7 @@
 """What every member of the dropout family does alike."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,7 +11,6 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxreg._core import checks, dtypes
-from jaxreg._core.checks import is_off
 
 T = TypeVar("T")
 
@@ -22,8 +22,8 @@ def switch(
     evaluation: T,
     training: Callable[[Array], T],
 ) -> T:
-    """`evaluation` or `training(key)`, by a flag that may be traced."""
-    if is_off(knob, deterministic):
+    """Returns `training(key)`, or `evaluation` if `deterministic` is True or the knob is 0."""
+    if checks.is_off(knob, deterministic):
         if key is not None:
             checks.key(key)
         return evaluation
@@ -43,9 +43,8 @@ def kernel(*static: str) -> Callable[[Callable], Any]:
     def decorate(function: Callable) -> Any:
         @functools.wraps(function)
         def redrawn(*arrays: Array, **options: Any) -> Array:
-            return jax.checkpoint(functools.partial(function, **options), prevent_cse=False)(
-                *arrays
-            )
+            bound = functools.partial(function, **options)
+            return jax.checkpoint(bound, prevent_cse=False)(*arrays)
 
         return jax.jit(redrawn, static_argnames=static)
 
@@ -53,20 +52,18 @@ def kernel(*static: str) -> Callable[[Callable], Any]:
 
 
 def gain(rate: ArrayLike, dtype: DTypeLike) -> Array:
-    """`1 / (1 - rate)`, and 1 where nothing survives to be scaled. A NaN stays one."""
+    """`1 / (1 - rate)`, but 1 at a rate of 1, where nothing is kept. A NaN rate gives NaN."""
     rate = dtypes.real(rate, dtype)
     return 1 / jnp.where(rate == 1, 1, 1 - rate)
 
 
 def scale_kept(keep: Array, x: Array, factor: ArrayLike) -> Array:
-    """`x * factor` where kept, else 0 with gradient 0, even if `x` is infinite there."""
+    """`x * factor` where kept. Elsewhere the value and the gradient are 0, even if `x` is inf."""
     wide = dtypes.wide(x.dtype)
     return (jnp.where(keep, x.astype(wide), 0) * jnp.asarray(factor).astype(wide)).astype(x.dtype)
 
 
-def check_rank(x: Array, least: int, layout: str) -> None:
-    """Refuses an input with too few axes for its layout."""
-    if x.ndim < least:
-        raise ValueError(
-            f"x must be {layout}, got shape {x.shape}. For a single example, pass x[None]."
-        )
+def check_rank(x: Array, layout: str, least: int, most: float = math.inf) -> None:
+    """Refuses an input with too few or too many axes for its layout."""
+    fix = "For a single example, pass x[None]."
+    checks.require_shape(least <= x.ndim <= most, f"x must be {layout}", x, fix)

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks, cpu, sharding
 from jaxreg._core.sharding import AxisName
-from jaxreg.noise._common import gain, scale_kept, switch
+from jaxreg.noise._common import check_rank, gain, scale_kept, switch
 
 _STEPS = 4096
 _HIGHEST = 1 - 2.0**-24  # The last float32 below 1.
@@ -23,15 +23,14 @@ _HIGHEST = 1 - 2.0**-24  # The last float32 below 1.
 def _slopes(sizes: tuple[int, ...], block: tuple[int, ...]) -> np.ndarray:
     """A table of `t / u`, where `1 - exp(-t)` is the seed rate that drops `1 - exp(-u)` of units.
 
-    A unit that `n` places cover survives with probability `exp(-n t)`. The log of the mean of that
-    is convex in `t`, so Newton's method converges from 0. The entries are even in `sqrt(u)`.
+    A unit that blocks at `n` places would cover survives with probability `exp(-n t)`. The log of
+    the mean of that over the units is convex in `t`, so Newton's method converges from 0. The
+    entries are evenly spaced in `sqrt(u)`.
     """
-    covers = [
-        np.convolve(np.ones(size - side + 1), np.ones(side))
-        for size, side in zip(sizes, block, strict=True)
-    ]
+    # Each value of `n`, and the share of the units that have it.
     n, shares = np.ones(1), np.ones(1)
-    for cover in covers:
+    for size, side in zip(sizes, block, strict=True):
+        cover = np.convolve(np.ones(size - side + 1), np.ones(side))
         counts, units = np.unique(cover, return_counts=True)
         n, same = np.unique(np.outer(n, counts).ravel(), return_inverse=True)
         shares = np.bincount(same, np.outer(shares, units / len(cover)).ravel())
@@ -96,8 +95,10 @@ def drop_block(
 ) -> Array:
     """Zeroes whole blocks of each feature map, and divides the rest by `1 - rate`.
 
-    Blocks lie wholly inside the map. Unlike the paper's estimate, their rate here counts overlaps,
-    so the expected share of dropped units is `rate`, and the scale need not depend on the batch.
+    Neighbouring units of a convolution's output say much the same, so a region must go for anything
+    to be hidden. Blocks lie wholly inside the map. The paper's estimate of how many to draw ignores
+    their overlap. Here it is allowed for, so the expected share of dropped units is `rate`, and
+    the scale need not depend on the batch.
 
     Ghiasi et al., [DropBlock: A regularization method for convolutional
     networks](https://arxiv.org/abs/1810.12890), 2018.
@@ -115,17 +116,13 @@ def drop_block(
         An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> y = jaxreg.drop_block(jax.random.key(0), jnp.ones((32, 14, 14, 64)), 0.5)
-    >>> print(f"{(y == 0).mean():.1f}")
-    0.5
+    >>> y = jaxreg.drop_block(jax.random.key(0), jnp.ones((1, 12, 1)), 0.2, block_size=3)
+    >>> print(y.ravel())
+    [1.25 0.   0.   0.   1.25 1.25 1.25 1.25 1.25 0.   0.   0.  ]
     """
     x = checks.floats("x", x)
     rate = checks.probability("rate", rate)
-    if not 3 <= x.ndim <= 5:
-        raise ValueError(
-            f"x must be [batch, *spatial, channels] with 1, 2 or 3 spatial axes, got shape "
-            f"{x.shape}. For a single example, pass x[None]."
-        )
+    check_rank(x, "[batch, *spatial, channels] with 1, 2 or 3 spatial axes", 3, 5)
     sizes = x.shape[1:-1]
     sides = tuple(block_size) if np.ndim(block_size) else (block_size,) * len(sizes)  # pyright: ignore[reportArgumentType]
     if len(sides) != len(sizes):
@@ -148,7 +145,8 @@ def drop_block(
                 "Export with a fixed map size, or with deterministic=True."
             )
         block = tuple(map(min, sides, sizes))
-        options = {"block": block, "shared": shared, "axis_name": axis_name}
-        return x if 0 in x.shape else _drop(key, x, rate, **options)
+        if 0 in x.shape:
+            return x
+        return _drop(key, x, rate, block=block, shared=shared, axis_name=axis_name)
 
     return switch(key, rate, deterministic, x, training)

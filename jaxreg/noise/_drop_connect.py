@@ -25,10 +25,11 @@ def drop_connect(
     select: Any = selectors.weights,
     deterministic: ArrayLike = False,
 ) -> Params:
-    """Drops each selected weight with probability `rate`, and divides the others by `1 - rate`.
+    """Applies dropout to weights in place of activations: `w * mask / (1 - rate)`.
 
-    The whole batch shares the mask, as in Merity et al.'s [weight-dropped
-    LSTM](https://arxiv.org/abs/1708.02182). For a mask an example, `vmap` over keys.
+    Call it inside the loss, and run the model on the result. The whole batch shares the mask, as in
+    Merity et al.'s [weight-dropped LSTM](https://arxiv.org/abs/1708.02182). To give each example a
+    mask of its own, `vmap` over keys.
 
     Wan et al., [Regularization of Neural Networks using
     DropConnect](https://proceedings.mlr.press/v28/wan13.html), 2013.
@@ -44,10 +45,10 @@ def drop_connect(
         A pytree like `params`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> params = {"kernel": jnp.ones((8, 8)), "bias": jnp.ones(2)}
+    >>> params = {"kernel": jnp.ones((1, 8)), "bias": jnp.ones(8)}
     >>> dropped = jaxreg.drop_connect(jax.random.key(0), params, 0.5)
-    >>> print(jnp.unique(dropped["kernel"]), dropped["bias"])
-    [0. 2.] [1. 1.]
+    >>> print(dropped["kernel"], dropped["bias"])
+    [[2. 0. 0. 2. 0. 2. 0. 2.]] [1. 1. 1. 1. 1. 1. 1. 1.]
     """
     rate = checks.probability("rate", rate)
 
@@ -79,7 +80,8 @@ def mixout(
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
         params: A pytree, or one array.
-        reference: The pretrained parameters, under the same paths. Only the selected are needed.
+        reference: The pretrained parameters, under the same paths. Only the selected leaves
+            are needed.
         rate: The probability of using the pretrained weight.
         select: The leaves to mix; see `jaxreg.select`. Leave out a new head.
         broadcast_dims: The axes of each leaf along which the mask is shared. For Flax's dense
@@ -90,9 +92,9 @@ def mixout(
         A pytree like `params`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> tuned, pretrained = {"kernel": jnp.full((8, 8), 4.0)}, {"kernel": jnp.full((8, 8), 3.0)}
-    >>> print(jnp.unique(jaxreg.mixout(jax.random.key(0), tuned, pretrained, 0.5)["kernel"]))
-    [3. 5.]
+    >>> tuned, pretrained = {"kernel": jnp.full((1, 8), 4.0)}, {"kernel": jnp.full((1, 8), 3.0)}
+    >>> print(jaxreg.mixout(jax.random.key(0), tuned, pretrained, 0.5)["kernel"])
+    [[5. 5. 3. 3. 3. 5. 3. 3.]]
     """
     rate = checks.probability("rate", rate)
     partners = {leaf.path: leaf for leaf in leaves.flatten(reference)}
@@ -121,7 +123,7 @@ def _map_selected(
     select: Any,
     deterministic: ArrayLike,
 ) -> Params:
-    """The tree with `noise` on each selected leaf, whose place in the tree gives its key."""
+    """Applies `noise` to each selected leaf, with a key that comes from its place in the tree."""
     found, picks = leaves.flatten(params), jax.tree.leaves(selectors.mask(select, params))
     chosen = {index: leaves.read(found[index].value) for index, pick in enumerate(picks) if pick}
 

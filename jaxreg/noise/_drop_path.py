@@ -29,13 +29,16 @@ def drop_path(
 ) -> Array:
     """Zeroes a residual branch with probability `rate`, and else divides it by `1 - rate`.
 
+    This is stochastic depth: a block computes `x + branch(x) * mask / (1 - rate)`, so that a deep
+    network trains as many shallower ones.
+
     Huang et al., [Deep Networks with Stochastic Depth](https://arxiv.org/abs/1603.09382), 2016.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
-        x: The branch's output, `[batch, ...]`; or its input, if `branch` is given.
+        x: The branch's output, `[batch, ...]`. If `branch` is given, it is the branch's input.
         rate: The probability of dropping.
-        mode: "sample" draws for each example, and "batch" once for all.
+        mode: "sample" makes a draw for each example, and "batch" one draw for the whole batch.
         branch: Computes the output, of the shape of `x`. In "batch" mode a dropped branch is not
             run, forward or backward.
         deterministic: Keep the branch, unscaled.
@@ -45,16 +48,17 @@ def drop_path(
         What to add to the residual stream, of the shape of `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> x = jnp.ones((100, 3))
-    >>> print(jnp.unique(x + jaxreg.drop_path(jax.random.key(0), 5 * x, 0.5), axis=0))
-    [[ 1.  1.  1.]
-     [11. 11. 11.]]
+    >>> print(jaxreg.drop_path(jax.random.key(0), jnp.ones((4, 3)), 0.5))
+    [[2. 2. 2.]
+     [0. 0. 0.]
+     [2. 2. 2.]
+     [2. 2. 2.]]
     """
     x = checks.floats("x", x)
     rate = checks.probability("rate", rate)
     checks.choice("mode", mode, ("sample", "batch"))
     if mode == "sample":
-        check_rank(x, 1, "[batch, ...]")
+        check_rank(x, "[batch, ...]", 1)
     if branch is not None:
         checks.function("branch", branch, "x")
         x = run_branch(lax.cond, key, rate, mode, deterministic, branch, x)
@@ -67,12 +71,17 @@ def drop_path(
 def drop_path_rates(max_rate: ArrayLike, depth: int) -> Array | np.ndarray:
     """A rate for each block of `drop_path`: `max_rate * i / (depth - 1)` for block `i`.
 
+    The early blocks, on whose features all the later ones build, are dropped least. This is the
+    linear rule of Huang et al., [Deep Networks with Stochastic
+    Depth](https://arxiv.org/abs/1603.09382), 2016, but it starts from 0, as timm's does.
+
     Args:
         max_rate: The rate of the last block.
         depth: The number of blocks.
 
     Returns:
-        A NumPy array, so that each rate is a constant, unless `max_rate` is traced.
+        The `depth` rates. Unless `max_rate` is traced they are a NumPy array, so that each is a
+        constant under `jit`.
 
     >>> import jaxreg
     >>> print(jaxreg.drop_path_rates(0.3, 4))

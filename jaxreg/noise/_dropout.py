@@ -14,13 +14,7 @@ from jaxreg.noise._common import check_rank, gain, kernel, scale_kept, switch
 
 @kernel("shared", "axis_name", "inverted")
 def _drop(
-    key: Array,
-    x: Array,
-    rate: Array,
-    *,
-    shared: tuple[int, ...],
-    axis_name: AxisName,
-    inverted: bool = True,
+    key: Array, x: Array, rate: Array, *, shared: tuple, axis_name: AxisName, inverted: bool = True
 ) -> Array:
     keep = bits.keep_like(key, x, rate, shared, axis_name)
     factor = gain(rate, x.dtype) if inverted else checks.poison(1.0, ~jnp.isnan(rate))
@@ -59,19 +53,17 @@ def dropout(
         An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> print(jnp.unique(jaxreg.dropout(jax.random.key(0), jnp.ones(100), 0.75)))
-    [0. 4.]
+    >>> print(jaxreg.dropout(jax.random.key(0), jnp.ones(8), 0.5))
+    [2. 0. 2. 2. 0. 0. 0. 2.]
     """
     x = checks.floats("x", x, complex_ok=True)
     rate = checks.probability("rate", rate)
     shared = checks.axes("broadcast_dims", broadcast_dims, x.ndim)
-    return switch(
-        key,
-        rate,
-        deterministic,
-        x,
-        lambda key: _drop(key, x, rate, shared=shared, axis_name=axis_name),
-    )
+
+    def training(key: Array) -> Array:
+        return _drop(key, x, rate, shared=shared, axis_name=axis_name)
+
+    return switch(key, rate, deterministic, x, training)
 
 
 @jax.named_scope("classic_dropout")
@@ -114,10 +106,9 @@ def classic_dropout(
         return _drop(key, x, rate, shared=shared, axis_name=axis_name, inverted=False)
 
     share = 1 - dtypes.real(rate, x.dtype)
-    unused = checks.flag("deterministic", deterministic) is False
-    return switch(
-        key, rate, deterministic, x if unused else scale_kept(share > 0, x, share), training
-    )
+    only_trains = checks.flag("deterministic", deterministic) is False
+    evaluation = x if only_trains else scale_kept(share > 0, x, share)
+    return switch(key, rate, deterministic, evaluation, training)
 
 
 def spatial_dropout(
@@ -146,12 +137,12 @@ def spatial_dropout(
         An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> y = jaxreg.spatial_dropout(jax.random.key(0), jnp.ones((2, 5, 5, 8)), 0.5)
-    >>> print(jnp.unique(y.mean((1, 2))))
-    [0. 2.]
+    >>> print(jaxreg.spatial_dropout(jax.random.key(0), jnp.ones((1, 2, 8)), 0.5)[0])
+    [[2. 0. 2. 2. 0. 0. 0. 2.]
+     [2. 0. 2. 2. 0. 0. 0. 2.]]
     """
     x = checks.array("x", x)
-    check_rank(x, 3, "[batch, *spatial, channels]")
+    check_rank(x, "[batch, *spatial, channels]", 3)
     spatial = range(1, x.ndim - 1)
     return dropout(
         key, x, rate, broadcast_dims=spatial, deterministic=deterministic, axis_name=axis_name
@@ -186,9 +177,9 @@ def variational_dropout(
         An array like `x`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> y = jaxreg.variational_dropout(jax.random.key(0), jnp.ones((2, 9, 8)), 0.5)
-    >>> print((y == y[:, :1]).all())
-    True
+    >>> print(jaxreg.variational_dropout(jax.random.key(0), jnp.ones((1, 2, 8)), 0.5)[0])
+    [[2. 0. 2. 2. 0. 0. 0. 2.]
+     [2. 0. 2. 2. 0. 0. 0. 2.]]
     """
     x = checks.array("x", x)
     time = checks.axes("time_axis", time_axis, x.ndim)

@@ -15,6 +15,7 @@ def _look_up(table: Array, ids: Array) -> Array:
     def take(table: Array, ids: Array) -> Array:
         return table.at[ids].get(mode="fill", wrap_negative_indices=False)
 
+    # The rows are split as the ids and the features are, but a mesh axis can serve only once.
     by_ids, features = sharding.spec(ids), sharding.spec(table)[1]
     if set(sharding.names(by_ids)) & set(sharding.names(features)):
         features = None
@@ -24,7 +25,7 @@ def _look_up(table: Array, ids: Array) -> Array:
 
 @kernel()
 def _drop(key: Array, rows: Array, ids: Array, rate: Array) -> Array:
-    # Hashing the id, not the position, drops a word everywhere without a mask of the vocabulary.
+    # A hash of the id drops a word wherever it occurs, and needs no mask over the vocabulary.
     keep = bits.keep(bits.words_at(key, ids.astype(np.uint32)), rate)
     return scale_kept(keep[..., None], rows, gain(rate, rows.dtype))
 
@@ -41,7 +42,8 @@ def embedding_dropout(
 ) -> Array:
     """Looks up `table[ids]`, with each word of the vocabulary dropped everywhere or nowhere.
 
-    Survivors are divided by `1 - rate`. The work grows with `ids`, not with the vocabulary.
+    That is `table[ids] * mask[ids] / (1 - rate)`. The work grows with the number of ids, and not
+    with the size of the vocabulary.
 
     Gal and Ghahramani, [A Theoretically Grounded Application of Dropout in Recurrent Neural
     Networks](https://arxiv.org/abs/1512.05287), 2016, section 4.2.
@@ -51,7 +53,7 @@ def embedding_dropout(
         table: `[vocabulary, features]`.
         ids: Integers of any shape. One outside the table is an error, or looks up NaN if traced.
         rate: The probability of dropping a word.
-        deterministic: Only look up.
+        deterministic: Return `table[ids]`, as at test time.
         axis_name: Under `shard_map`, the mesh axes that split the table's features, so that their
             shards drop the same words. Other shards of the table draw for themselves.
 
@@ -59,22 +61,20 @@ def embedding_dropout(
         The rows, of shape `[*ids.shape, features]`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
-    >>> table, ids = jnp.ones((9, 4)), jnp.array([3, 5, 3])
-    >>> rows = jaxreg.embedding_dropout(jax.random.key(0), table, ids, 0.5)
-    >>> print((rows[0] == rows[2]).all())
-    True
+    >>> table, ids = jnp.ones((8, 1)), jnp.array([0, 1, 2, 3, 0, 1, 2, 3])
+    >>> print(jaxreg.embedding_dropout(jax.random.key(0), table, ids, 0.5).ravel())
+    [2. 0. 2. 2. 2. 0. 2. 2.]
     """
     table = checks.floats("table", table)
-    if table.ndim != 2:
-        raise ValueError(
-            f"table must be [vocabulary, features], got shape {table.shape}. It goes before ids."
-        )
+    layout = "table must be [vocabulary, features]"
+    checks.require_shape(table.ndim == 2, layout, table, "It goes before ids.")
     ids = checks.indices("ids", ids, len(table))
     rate = checks.probability("rate", rate)
     rows = _look_up(table, ids)
 
     def training(key: Array) -> Array:
-        # Shards of the vocabulary use the same ids for different words. Shards of the batch agree.
+        # Shards of the vocabulary use the same ids for different words, so each needs its own key.
+        # Shards of the batch share a key, so that they drop the same words.
         return _drop(bits.own_key(key, table, axis_name), rows, ids, rate)
 
     return switch(key, rate, deterministic, rows, training)

@@ -37,6 +37,8 @@ def gaussian_noise(
 ) -> Array:
     """Adds noise to inputs or features: `x + stddev * N(0, 1)`.
 
+    To first order, this penalizes the slope of the model's output in `x`.
+
     Bishop, [Training with Noise is Equivalent to Tikhonov
     Regularization](https://doi.org/10.1162/neco.1995.7.1.108), 1995.
 
@@ -71,6 +73,8 @@ def gaussian_dropout(
     axis_name: AxisName = None,
 ) -> Array:
     """Multiplies by noise with the mean and variance of dropout's: `x * N(1, rate / (1 - rate))`.
+
+    It regularizes as dropout does, but zeroes nothing.
 
     Srivastava et al., [Dropout: A Simple Way to Prevent Neural Networks from
     Overfitting](https://jmlr.org/papers/v15/srivastava14a.html), 2014, section 10.

@@ -36,6 +36,8 @@ def neftune(
 ) -> Array:
     """Adds uniform noise to token embeddings: `x + U(-1, 1) * alpha / sqrt(length * features)`.
 
+    It keeps a language model from overfitting the wording of a small set of instructions.
+
     Jain et al., [NEFTune: Noisy Embeddings Improve Instruction
     Finetuning](https://arxiv.org/abs/2310.05914), 2023.
 
@@ -43,7 +45,7 @@ def neftune(
         key: A PRNG key. It may be None if `deterministic` is True.
         x: The embeddings, `[*batch, length, features]`.
         alpha: The size of the noise. The paper uses 5, 10 and 15.
-        mask: True at real tokens; broadcasts to `[*batch, length]`. Padding then gets no noise,
+        mask: True at real tokens. It broadcasts to `[*batch, length]`. Padding then gets no noise,
             and `length` is each sequence's own, so that padding does not weaken the noise.
         deterministic: Return `x`, as at test time.
         axis_name: As in `dropout`.
@@ -57,9 +59,10 @@ def neftune(
     0.10
     """
     x = checks.floats("x", x)
-    check_rank(x, 2, "[*batch, length, features]")
+    check_rank(x, "[*batch, length, features]", 2)
     alpha = checks.number("alpha", alpha, 0)
     real, valid = checks.mask("mask", True if mask is None else mask, x.shape[:-1])
+    # The tokens are counted along the mask, so it must have the whole length.
     real |= jnp.zeros((1,) * (x.ndim - 2) + x.shape[-2:-1], bool)
 
     def training(key: Array) -> Array:

@@ -32,11 +32,12 @@ def _sample(
     axis_name: AxisName,
 ) -> Array:
     rate = jax.nn.sigmoid(-_score(x, logits, alpha, beta))
-    # A rate of NaN keeps nothing, and must not pass for zeros.
+    # A rate of NaN keeps nothing. The result must then be NaN, and not a plausible 0.
     dropped = lax.stop_gradient(0 * rate).astype(x.dtype)
     y = jnp.where(bits.keep_like(key, x, rate, (), axis_name), x, dropped)
     if not straight_through:
         return y
+    # This adds 0, whose gradient in the logits is that of the expectation.
     return y + scale_kept(jnp.isfinite(x), lax.stop_gradient(x), lax.stop_gradient(rate) - rate)
 
 
@@ -54,12 +55,16 @@ def standout(
 ) -> Array:
     """Keeps each element, unscaled, with probability `sigmoid(alpha * logits + beta)`.
 
-    Ba and Frey, "Adaptive dropout for training deep neural networks", NeurIPS 2013.
+    This is adaptive dropout: a unit that is sure of its feature is dropped less often.
+
+    Ba and Frey, [Adaptive dropout for training deep neural
+    networks](https://papers.nips.cc/paper/5032-adaptive-dropout-for-training-deep-neural-networks),
+    2013.
 
     Args:
         key: A PRNG key. It may be None if `deterministic` is True.
         x: A layer's activations.
-        logits: The same layer's pre-activations, or another network's. Broadcasts to `x`.
+        logits: The same layer's pre-activations, or another network's. It broadcasts to `x`.
         alpha: Scales the logits.
         beta: Shifts the logits.
         straight_through: Give the logits the gradient of the expectation. A sampled mask has
@@ -85,7 +90,6 @@ def standout(
             key, x, logits, alpha, beta, straight_through=straight_through, axis_name=axis_name
         )
 
-    unused = checks.flag("deterministic", deterministic) is False
-    return switch(
-        key, None, deterministic, x if unused else _expectation(x, logits, alpha, beta), training
-    )
+    only_trains = checks.flag("deterministic", deterministic) is False
+    evaluation = x if only_trains else _expectation(x, logits, alpha, beta)
+    return switch(key, None, deterministic, evaluation, training)

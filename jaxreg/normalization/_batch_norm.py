@@ -30,7 +30,10 @@ def batch_norm(
     ghost_size: int | None = None,
     unbiased: bool = False,
 ) -> tuple[Array, BatchStats]:
-    """`(x - mean) / sqrt(var + epsilon) * scale + bias`, by each feature's moments over the batch.
+    """Normalizes each feature by its mean and variance over the batch.
+
+    The output is `(x - mean) / sqrt(var + epsilon) * scale + bias`. Each running statistic becomes
+    `momentum * old + (1 - momentum) * new`, and those stand in for the batch's at test time.
 
     Ioffe and Szegedy, [Batch Normalization](https://arxiv.org/abs/1502.03167), 2015. Ghost batches
     are from Hoffer, Hubara and Soudry, [Train longer, generalize better](https://arxiv.org/abs/1705.08741),
@@ -45,7 +48,7 @@ def batch_norm(
         momentum: The share of the old statistics in the new.
         epsilon: Added to the variance.
         axis: The feature axis or axes. Moments are taken over all others.
-        mask: True where an element counts toward the moments. Broadcasts to `x`.
+        mask: True where an element counts toward the moments. It broadcasts to `x`.
         axis_name: The `shard_map`, `pmap` or `vmap` axes to pool over, weighted by count.
             Under plain `jit` a sharded batch is pooled without it.
         axis_index_groups: Subsets of that axis to pool separately, as in `jax.lax.psum`.

@@ -30,11 +30,28 @@ def tracked_group_norm(
     axis_index_groups: Sequence[Sequence[int]] | None = None,
     dtype: DTypeLike | None = None,
 ) -> tuple[Array, BatchStats | None]:
-    """`group_norm` that keeps running moments for each group, and can normalize by them.
+    """A `group_norm` that keeps running statistics for each group, and can normalize by them.
 
-    `stats` starts as `BatchStats.init(num_groups)`, and moves toward the average of the examples'
-    moments. With None, nothing is tracked. `use_running_average` and `momentum` are as in
-    `batch_norm`, and the other arguments as in `group_norm`.
+    Each statistic becomes `momentum * old + (1 - momentum) * new`, where `new` is the average of
+    the examples' own means or variances.
+
+    Wu and He, [Group Normalization](https://arxiv.org/abs/1803.08494), 2018. The paper itself
+    keeps no statistics.
+
+    Args:
+        x: `[batch, ..., channels]`. Integers are taken as float32.
+        stats: The running statistics, at first `BatchStats.init(num_groups)`. None tracks nothing.
+        scale: One factor for each channel, or None.
+        bias: One offset for each channel, or None.
+        use_running_average: Normalize by `stats`, and leave them as they are.
+        momentum: The share of the old statistics in the new.
+        num_groups: The number of groups, which must divide the number of channels.
+        epsilon: Added to the variance.
+        mask: True where an element counts toward the moments. It broadcasts to `x`.
+        reduction_axes: As in `group_norm`.
+        axis_name: As in `group_norm`.
+        axis_index_groups: As in `group_norm`.
+        dtype: The output's dtype, if not that of `x`.
 
     Returns:
         The output and the new statistics.
@@ -89,7 +106,10 @@ def group_norm(
     axis_index_groups: Sequence[Sequence[int]] | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """`(x - mean) / sqrt(var + epsilon) * scale + bias`, by each example's groups of channels.
+    """Normalizes each group of an example's channels by that group's mean and variance.
+
+    The output is `(x - mean) / sqrt(var + epsilon) * scale + bias`. No example depends on another,
+    so it suits batches that are too small for batch norm, and is the same at test time.
 
     Wu and He, [Group Normalization](https://arxiv.org/abs/1803.08494), 2018.
 
@@ -97,10 +117,12 @@ def group_norm(
         x: `[batch, ..., channels]`. Integers are taken as float32.
         scale: One factor for each channel, or None.
         bias: One offset for each channel, or None.
-        num_groups: Divides the channels: 1 is layer norm, and `channels` is instance norm.
+        num_groups: The number of groups, which must divide the number of channels. One group gives
+            layer norm, and a group for each channel gives instance norm.
         epsilon: Added to the variance.
-        mask: True where an element counts toward the moments. Broadcasts to `x`.
-        reduction_axes: The axes to take moments over, the last among them; by default all but 0.
+        mask: True where an element counts toward the moments. It broadcasts to `x`.
+        reduction_axes: The axes to take moments over, which must include the last. By default they
+            are all but the first.
         axis_name: The `shard_map`, `pmap` or `vmap` axes that split a reduced axis.
         axis_index_groups: Subsets of that axis to pool separately, as in `jax.lax.psum`.
         dtype: The output's dtype, if not that of `x`.

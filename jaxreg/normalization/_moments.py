@@ -14,14 +14,14 @@ from jaxreg.normalization._sample import count, rough_mean
 
 # Up to this many devices exchange their moments in one all-reduce, whose size grows with them.
 _FEW_DEVICES = 32
-# The gradient then keeps `x` itself, and not its deviations in float32.
+# With this, the gradient keeps `x` itself, which may be narrow, and not its deviations in float32.
 _recomputed = functools.partial(jax.checkpoint, prevent_cse=False)
 
 
 class Moments(NamedTuple):
-    """The mean, biased variance and size of each pool. With a size of 0 they are 0 and 1.
+    """The mean, biased variance and size of each pool. An empty pool has mean 0 and variance 1.
 
-    The mean is held as a pilot, which is near it, and the offset from there.
+    The mean is held in two parts: a rough estimate, called the pilot, and the offset from that.
     """
 
     pilot: Array
@@ -35,9 +35,10 @@ class Moments(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """Which elements share statistics: along `axes`, in runs of channels, and across devices.
+    """Says which elements share a mean and a variance.
 
-    Statistics have size 1 on `axes`, and one entry for each run on the last axis.
+    They lie along `axes`, in a group of `group_size` neighbouring channels, and on the devices of
+    `axis_name`. A statistic has size 1 on `axes`, and an entry for each group on the last axis.
     """
 
     axes: tuple[int, ...]
@@ -46,7 +47,7 @@ class Pool(NamedTuple):
     axis_index_groups: tuple[tuple[int, ...], ...] | None = None
 
     def in_groups(self, values: Array) -> Array:
-        """`[..., channels]` as `[..., groups, group_size]`. One shared channel stays shared."""
+        """Reshapes the channels to `[groups, group_size]`, or to `[1, 1]` if they broadcast."""
         size = 1 if values.shape[-1] == 1 else self.group_size
         return values.reshape(*values.shape[:-1], values.shape[-1] // size, size)
 
@@ -74,7 +75,8 @@ def moments(pool: Pool, x: Array, mask: Array | None) -> Moments:
         deviation = deviation if mask is None else jnp.where(mask, deviation, 0)
         return _sums(deviation, _square(deviation), axes)
 
-    result = _about(pilot, *(a[..., 0] for a in (*sums(x), count(pool.in_groups(x), mask, axes))))
+    (first, second), size = sums(x), count(pool.in_groups(x), mask, axes)
+    result = _about(pilot, first[..., 0], second[..., 0], size[..., 0])
     result = _across_devices(pool, result) if pool.axis_name else result
     return result._replace(var=jnp.where(result.size > 0, result.var, 1))
 
@@ -91,7 +93,8 @@ def standardize(
         return (x.astype(scale.dtype) - pilot - offset) * inverse * scale + bias
 
     mean, gain = pool.per_channel(by.mean), pool.per_channel(inverse) * scale
-    # The derivative by the mean goes by way of the bias, which saves the gradient a sum over `x`.
+    # The mean acts on the output as the bias does. Written so, the two share the sum over `x` that
+    # their gradients need.
     center = lax.stop_gradient(mean)
     shift = bias - (mean - center) * gain
     return _recomputed(lambda x: _line(x.astype(center.dtype) - center, gain, shift))(x)

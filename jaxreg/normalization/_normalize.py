@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jaxreg.normalization._running import BatchStats, update
 
 
 class _Layout(NamedTuple):
-    """All that shapes the program."""
+    """The settings that shape the compiled program, and so are static."""
 
     features: tuple[int, ...]
     pool: Pool
@@ -59,7 +59,7 @@ def normalize(
         affine.append(value)
     if mask is not None:
         mask, valid = checks.mask("mask", mask, x.shape)
-        # Whatever the mask says, some of the output is then NaN.
+        # An invalid mask makes `x` NaN, and must not then hide it as padding.
         x, mask = checks.poison(x, valid), mask if valid is True else mask | ~valid
     if checks.is_traced(momentum):
         epsilon = checks.poison(epsilon, ~jnp.isnan(momentum))
@@ -72,14 +72,9 @@ def normalize(
 
 
 def per_feature(
-    name: str,
-    value: ArrayLike | None,
-    neutral: float,
-    shape: tuple[int, ...],
-    of: str,
-    array: Array,
+    name: str, value: Any, neutral: float, shape: tuple[int, ...], of: str, array: Array
 ) -> Array | np.ndarray:
-    """One value for each feature of an array, which is `neutral` if none is given."""
+    """A value for each feature of `array`, whose name is `of`. None gives `neutral` for each."""
     result = np.full(shape, neutral, np.float32) if value is None else checks.array(name, value)
     if result.shape != shape:
         raise ValueError(
@@ -90,7 +85,7 @@ def per_feature(
 
 
 def _on_devices(pool: Pool, axis_name: Hashable, groups: Sequence[Sequence[int]] | None) -> Pool:
-    sharding.axis_size(axis_name)
+    sharding.axis_size(axis_name)  # This refuses a name that no enclosing map binds.
     try:
         listed = None if groups is None else tuple(tuple(map(int, group)) for group in groups)
     except (TypeError, ValueError) as error:
@@ -105,7 +100,7 @@ def _on_devices(pool: Pool, axis_name: Hashable, groups: Sequence[Sequence[int]]
 def _compiled(
     layout: _Layout, x: Array, stats: BatchStats | None, *others: Array | None
 ) -> tuple[Array, BatchStats | None]:
-    # Statistics leave as they came, or they could not be a loop's carry.
+    # The statistics must keep their sharding, or they could not be carried through a loop.
     kept = jax.tree.map(lambda a: sharding.laid_out(x, *sharding.spec(a)), (x, stats))
     return sharding.inferred(functools.partial(_normalize, layout), kept)(x, stats, *others)
 
@@ -121,7 +116,7 @@ def _normalize(
     epsilon: Array,
     mask: Array | None,
 ) -> tuple[Array, BatchStats | None]:
-    """`switch` is `use_running_average`, if that is traced."""
+    """The computation. `switch` is `use_running_average` if that is traced, and else None."""
     features, pool, shape, devices = layout.features, layout.pool, x.shape, Pool(())
     wide = np.promote_types(dtypes.wide(x.dtype), dtypes.wide(layout.dtype))
     if wide != dtypes.wide(x.dtype) or not jnp.issubdtype(x.dtype, jnp.inexact):

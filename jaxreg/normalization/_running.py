@@ -12,25 +12,32 @@ from jaxreg.normalization._moments import Moments, Pool
 
 
 class BatchStats(NamedTuple):
-    """The running mean and variance, as in Flax's `batch_stats` collection."""
+    """The running mean and variance, as in Flax's `batch_stats` collection.
+
+    Attributes:
+        mean: The running mean of each feature, or of each group.
+        var: The running variance of each.
+
+    >>> import jaxreg
+    >>> print(*jaxreg.BatchStats.init(2))
+    [0. 0.] [1. 1.]
+    """
 
     mean: Array
     var: Array
 
     @classmethod
     def init(cls, shape: int | Sequence[int]) -> "BatchStats":
-        """Mean 0 and variance 1 in float32, for this many features or groups."""
+        """Returns a mean of 0 and a variance of 1 in float32, for this many features or groups."""
         shape = [checks.integer("shape", n, 0) for n in (shape if np.ndim(shape) else [shape])]  # pyright: ignore[reportGeneralTypeIssues]
         return cls(jnp.zeros(shape, np.float32), jnp.ones(shape, np.float32))
 
 
 def check_stats(stats: BatchStats, shape: tuple[int, ...], of: str = "x") -> BatchStats:
     """The running statistics as JAX arrays, which must have this shape."""
-    if not isinstance(stats, tuple) or len(stats) != 2:
-        raise TypeError(
-            f"stats must be a BatchStats, got {checks.show(stats)}. Start from "
-            f"BatchStats.init({shape})."
-        )
+    is_pair = isinstance(stats, tuple) and len(stats) == 2
+    fix = f"Start from BatchStats.init({shape})."
+    checks.require_type(is_pair, "stats must be a BatchStats", stats, fix)
     stats = BatchStats(*(checks.floats("stats", value, complex_ok=True) for value in stats))
     if not stats.mean.shape == stats.var.shape == shape:
         raise ValueError(
@@ -43,8 +50,9 @@ def check_stats(stats: BatchStats, shape: tuple[int, ...], of: str = "x") -> Bat
 def update(
     stats: BatchStats, batch: Moments, over: Pool, momentum: Array, unbiased: bool
 ) -> BatchStats:
-    """Moves toward the average of the moments `over` those axes and devices, where there are any.
+    """Moves the statistics toward the batch's moments, averaged `over` these axes and devices.
 
+    Empty pools do not count, and a feature that has no other keeps its statistics.
     The result is in at least float32: in bfloat16, a step of 1% would be lost to rounding.
     """
     mean, var, size = lax.stop_gradient((batch.mean, batch.var, batch.size))
@@ -54,11 +62,8 @@ def update(
 
     def move(old: Array, total: Array) -> Array:
         dtype = total.dtype if jnp.iscomplexobj(total) else dtypes.wide(old.dtype)
-        old, new = (
-            old.astype(dtype),
-            (total / jnp.maximum(pools, 1).astype(total.dtype)).astype(dtype),
-        )
-        kept = dtypes.real(momentum, dtype)
+        new = (total / jnp.maximum(pools, 1).astype(total.dtype)).astype(dtype)
+        old, kept = old.astype(dtype), dtypes.real(momentum, dtype)
         moved = kept.astype(dtype) * old + (1 - kept).astype(dtype) * new
         # Once its steps are below rounding, the average would stop short of a constant channel,
         # and the tiny variance there would magnify the gap.

@@ -24,7 +24,8 @@ def count(x: Array, mask: Array | None, axes: tuple[int, ...]) -> Array:
 def rough_mean(x: Array, mask: Array | None, axes: tuple[int, ...]) -> Array:
     """The mean of about 1 in 512 of the unmasked elements, and 0 if there are none.
 
-    Whatever the data, the mean of such a share is within 23 deviations of the whole mean.
+    Whatever the data, the mean of such a share is within `sqrt(512)`, or 23, standard deviations of
+    the whole mean.
     """
     every = _SAMPLE_EVERY
     # The batch comes last, as it is the axis that devices most often split.
@@ -38,7 +39,7 @@ def rough_mean(x: Array, mask: Array | None, axes: tuple[int, ...]) -> Array:
 
 
 def _stride(x: Array, axis: int, most: int, masked: bool) -> int:
-    """The length of the runs that each give one element."""
+    """The length, up to `most`, of the runs along an axis that each give one element."""
     size = x.shape[axis]
     if not isinstance(size, int) or not size:
         return 1
@@ -52,7 +53,7 @@ def _stride(x: Array, axis: int, most: int, masked: bool) -> int:
 
 
 def _thinned(x: Array, mask: Array | None, axis: int, stride: int) -> tuple[Array, Array | None]:
-    """The middle element of each run, or its first unmasked one, and the mask of those."""
+    """Takes the middle element of each run, or its first unmasked one. Also returns their mask."""
     if mask is None or mask.shape[axis] == 1:
         return lax.slice_in_dim(x, stride // 2, None, stride, axis), mask
     runs = (x.shape[axis] // stride, stride)

@@ -11,9 +11,13 @@ from jaxreg.ensemble import Bagging, bagging
 
 
 class BiasVariance(NamedTuple):
-    """Means over the test rows, with `error = squared_bias + variance`.
+    """The two parts of the squared error, each a mean over the test rows.
 
-    Noise in the test targets is part of `squared_bias`: one target a row cannot tell them apart.
+    Attributes:
+        error: The squared error of one fit, on average. It is `squared_bias + variance`.
+        squared_bias: The squared error of the fits' mean prediction. It includes any noise in the
+            test targets, since one target for each row cannot tell the two apart.
+        variance: The variance of the fits' predictions.
     """
 
     error: Array
@@ -22,7 +26,7 @@ class BiasVariance(NamedTuple):
 
 
 class _Deviation(NamedTuple):
-    """A fit's squared distance from the mean. Its average needs only one fit at a time."""
+    """Predicts a fit's squared distance from the mean, for `Bagging` to average fit by fit."""
 
     predict: Callable[[Any, Any], Array]
 
@@ -40,17 +44,21 @@ def bias_variance(
     *,
     chunk_size: int | None = None,
 ) -> BiasVariance:
-    """Splits the test error of fits to bootstrap resamples of `train` (Geman et al., 1992).
+    """Splits the test error of fits to bootstrap resamples into a squared bias and a variance.
 
-    High bias calls for less regularization, and high variance for more. For classes, predict
-    probabilities and give one-hot test targets.
+    With `p` as a fit's prediction, `mean((p - y)**2) = (mean(p) - y)**2 + var(p)`. High bias calls
+    for less regularization, and high variance for more. For classes, predict probabilities and give
+    one-hot test targets.
+
+    Geman, Bienenstock and Doursat, [Neural Networks and the Bias/Variance
+    Dilemma](https://doi.org/10.1162/neco.1992.4.1.1), 1992.
 
     Args:
         key: Draws the resamples, and a key for each fit.
         fit: `(key, x, y) -> model`, as in `ensemble.bagging`.
         predict: `(model, x) -> predictions`.
-        train: A pair `(x, y)`.
-        test: Another pair.
+        train: The pair `(x, y)` to resample.
+        test: The pair `(x, y)` to measure the error on.
         num_fits: The number of resamples.
         chunk_size: The most fits to make at once. By default, as many as fit in about 1 GiB.
 
@@ -64,15 +72,11 @@ def bias_variance(
     >>> print(*validation.bias_variance(jax.random.key(0), fit, predict, (x, 2 * x), (x, 2 * x)))
     5.0 5.0 0.0
     """
-    for name, pair in (("train", train), ("test", test)):
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise TypeError(f"{name} must be a pair (x, y), got {checks.show(pair)}.")
+    train, test = checks.pair("train", train, "x, y"), checks.pair("test", test, "x, y")
     num_fits = checks.integer("num_fits", num_fits, 2)
     bag = bagging(key, fit, predict, *train, num_fits, chunk_size=chunk_size)
-    x, y = (
-        as_rows("test", test[0], bag.columns)[0],
-        as_rows("test", test[1], columns_in(train[1]))[0],
-    )
+    x, _ = as_rows("test", test[0], bag.columns)
+    y, _ = as_rows("test", test[1], columns_in(train[1]))
     mean = bag.predict(x)
     squared_bias = squared_error(mean, checks.array("test", y)).mean()
     variance = Bagging(bag.members, _Deviation(predict)).predict((x, mean)).mean()

@@ -17,7 +17,7 @@ _WIDEST = 1000.0
 
 
 class Bins(NamedTuple):
-    """For each bin of confidence: its rows, and their summed confidence and right answers."""
+    """Three sums for each bin of confidence: its rows, their confidence and their right answers."""
 
     rows: Array
     confidence: Array
@@ -34,8 +34,9 @@ def calibration_error(
     """The expected calibration error: how far confidence is from accuracy, on average.
 
     The rows are sorted into bins of equal width by the probability of their likeliest class. The
-    error is `sum(share * abs(accuracy - confidence))` over the bins (Guo et al., 2017,
-    https://arxiv.org/abs/1706.04599).
+    error is `sum(share * abs(accuracy - confidence))` over the bins.
+
+    Guo et al., [On Calibration of Modern Neural Networks](https://arxiv.org/abs/1706.04599), 2017.
 
     Args:
         logits: `[..., classes]`. For probabilities, pass their logarithm.
@@ -81,8 +82,10 @@ def fit_temperature(
 ) -> Array:
     """The temperature `t` for which `logits / t` has the least cross-entropy on held-out rows.
 
-    This is temperature scaling (Guo et al., 2017, https://arxiv.org/abs/1706.04599). It changes no
-    prediction's class. A temperature above 1 means that the model was too sure.
+    This is temperature scaling. It changes no prediction's class. A temperature above 1 means that
+    the model was too sure.
+
+    Guo et al., [On Calibration of Modern Neural Networks](https://arxiv.org/abs/1706.04599), 2017.
 
     Args:
         logits: `[..., classes]`, on rows that the model was not trained on. A logit may be `-inf`.
@@ -111,6 +114,7 @@ def _fit_temperature(logits: Array, labels: Array, counts: Array) -> Array:
 
     @jax.grad
     def slope(coldness: Array, logits: Array) -> Array:
+        """The derivative of the loss in `coldness`, which is `1 / t`."""
         scaled = coldness * dtypes.widen(logits)
         return smoothed_cross_entropy(scaled, labels, 0.0, where=possible).sum()
 
@@ -132,7 +136,7 @@ def _fit_temperature(logits: Array, labels: Array, counts: Array) -> Array:
 
 @jax.jit
 def _are_probabilities(x: Array) -> Array:
-    """Other libraries take probabilities here. A few rows of logits may look so by chance."""
+    """Whether the first rows sum to 1. It takes 8, since fewer logits might do so by chance."""
     x = dtypes.widen(x.reshape(-1, x.shape[-1])[:64])
     return (len(x) >= 8) & (x >= 0).all() & (jnp.abs(x.sum(-1) - 1) < 0.01).all()
 
@@ -152,5 +156,5 @@ def _checked(logits: Any, labels: Any, ignore_index: int | None) -> tuple[Array,
         raise ValueError("logits holds probabilities: its rows sum to 1. Pass their logarithm.")
     labels = checks.indices("labels", labels, logits.shape[-1], ignore_index)
     counts = jnp.ones_like(labels, bool) if ignore_index is None else labels != ignore_index
-    # A label out of range gives NaN.
+    # Traced probabilities cannot be refused, so they get a label out of range, which gives NaN.
     return logits, jnp.where(mistaken, -1, labels), counts

@@ -37,29 +37,27 @@ def grid(**axes: Any) -> dict[str, Any]:
 def stack(candidates: Any, name: str = "candidates") -> tuple[Any, int]:
     """One pytree whose leaves have a row for each candidate, and the number of candidates."""
 
-    def is_listing(node: Any) -> bool:
-        scalars = type(node) is tuple and all(jnp.isscalar(leaf) for leaf in jax.tree.leaves(node))
-        return isinstance(node, list | range) or (scalars and _not_nested(node))
-
     def join(node: Any) -> Any:
-        if not is_listing(node):
+        if not _is_listing(node):
             return node
-        if len({jax.tree.structure(each) for each in node}) != 1:
-            raise ValueError(
-                f"{name} must list one or more settings that differ only in numbers, got "
-                f"{checks.show(node)}. Compare other kinds of setting in separate calls."
-            )
+        alike = len({jax.tree.structure(each) for each in node}) == 1
+        rule = f"{name} must list one or more settings that differ only in numbers"
+        checks.require(alike, rule, node, "Compare other kinds of setting in separate calls.")
         return jax.tree.map(lambda *values: checks.array(name, values), *node)
 
-    return as_rows(name, jax.tree.map(join, candidates, is_leaf=is_listing))
+    return as_rows(name, jax.tree.map(join, candidates, is_leaf=_is_listing))
 
 
-def _not_nested(node: tuple[Any, ...]) -> bool:
-    return not any(isinstance(each, list) for each in node)
+def _is_listing(node: Any) -> bool:
+    """Whether the node lists candidates. A tuple of lists or arrays holds their parts instead."""
+    if type(node) is not tuple:
+        return isinstance(node, list | range)
+    holds_lists = any(isinstance(each, list) for each in node)
+    return not holds_lists and all(map(jnp.isscalar, jax.tree.leaves(node)))
 
 
 def chosen(candidates: Any, index: Array) -> Any:
-    """The candidate at an index. At -1, which means none, its floats are NaN."""
+    """The candidate at an index. The index -1 means that there is none, and gives NaN floats."""
 
     def if_any(leaf: Array) -> Array:
         return checks.poison(leaf, index >= 0) if jnp.issubdtype(leaf.dtype, jnp.inexact) else leaf

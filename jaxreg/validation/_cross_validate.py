@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, chunks
-from jaxreg._core.rows import as_rows, take
+from jaxreg._core.rows import as_rows, length, take
 from jaxreg.validation import _candidates, _folds, _scores
 
 Fit = Callable[[Any, Any, Array], Any]
@@ -21,7 +21,7 @@ class CrossValidation(NamedTuple):
 
     Attributes:
         scores: The held-out scores, `[candidates, folds]`. NaN marks a run that diverged.
-        mean: Each candidate's mean over the folds; NaN if any of its runs diverged.
+        mean: Each candidate's mean over the folds. It is NaN if any of its runs diverged.
         standard_error: The standard error of that mean.
         best_index: The index of the best mean. Under `jit`, it is -1 if every candidate diverged.
         best: That candidate. Its floats are NaN if there is none.
@@ -68,9 +68,16 @@ def cross_validate(
 ) -> CrossValidation:
     """Fits and scores every candidate on every fold, in one compiled program.
 
+    Use it to choose how much to regularize. Besides the candidate with the best mean score, it
+    finds the most regularized one whose mean is within a standard error of that, where the standard
+    error is `std(scores) / sqrt(folds)`.
+
     `fit` is never shown a held-out row, so nothing that it computes can leak, scalers included. A
-    run has diverged if its score is not finite, or depends on a value in the model that is not. It
-    never wins.
+    run has diverged if its score is not finite, or depends on a value in the model that is not. A
+    candidate with such a run never wins.
+
+    Stone, [Cross-Validatory Choice and Assessment of Statistical
+    Predictions](https://doi.org/10.1111/j.2517-6161.1974.tb00994.x), 1974.
 
     Args:
         fit: `(candidate, data, weights) -> model`, where `data` holds the training rows and the
@@ -79,7 +86,7 @@ def cross_validate(
         score: `(model, data) -> number`, where `data` holds exactly the held-out rows. An array of
             scores is averaged.
         data: An array, a data frame, or a pytree of them such as `(x, y)`, with equally many rows.
-        candidates: A list of pytrees of numbers, or a pytree of arrays with a row a candidate.
+        candidates: A list of pytrees of numbers, or a pytree of arrays with a row for each.
         folds: Pairs of training and held-out indices, from `k_fold` or a scikit-learn splitter.
         mode: "min" if lower scores are better, else "max".
         regularization: For the one-standard-error rule, a number for each candidate that is higher
@@ -107,11 +114,8 @@ def cross_validate(
     candidates, count = _candidates.stack(candidates)
     if regularization is not None:
         regularization = checks.array("regularization", regularization)
-        if regularization.shape != (count,):
-            raise ValueError(
-                f"regularization must have shape ({count},), a number a candidate, got "
-                f"{regularization.shape}."
-            )
+        rule = f"regularization must have shape ({count},), a number a candidate"
+        checks.require(regularization.shape == (count,), rule, regularization.shape)
     extras = map(checks.boolean, ("train_scores", "keep_models"), (train_scores, keep_models))
     stacked = _folds.stack(folds, n)
     traced_folds = checks.is_traced(stacked.train.indices)
@@ -139,15 +143,15 @@ def _run(
     @jax.jit
     def run(data: Any, fold: _folds.Fold, candidate: Any) -> Any:
         train, held_out = (take(data, side.indices) for side in fold)
-        length = len(fold.train.indices)
-        weights = (jnp.arange(length, dtype=jnp.int32) >= length - fold.train.counts).astype(float)
+        padding = length(train) - fold.train.counts
+        weights = (jnp.arange(length(train), dtype=jnp.int32) >= padding).astype(float)
         model = fit(candidate, train, weights)
         scores = [_scores.exact(score, model, held_out, fold.validation), None]
         if options.train_scores:
             scores[1] = _scores.exact(score, model, train, fold.train)
         valid = ~_scores.rests_on_non_finite(score, model, held_out)
         if options.traced_folds:
-            valid &= fold.train.is_sound(fold.validation, len(jax.tree.leaves(data)[0]))
+            valid &= fold.train.is_sound(fold.validation, length(data))
         scores = jax.tree.map(lambda s: checks.poison(s, valid & jnp.isfinite(s)), scores)
         return *scores, model if options.keep_models else None
 
@@ -158,7 +162,7 @@ def _run(
     most = options.chunk_size or chunks.size_for(run, data, *chunks.first((folds, candidates)))
     scored = folds if options.train_scores else [folds.validation]
     in_turn = any(map(_scores.needs_turns, scored))
-    at_once = 1 if in_turn else max(1, most // len(jax.tree.leaves(candidates)[0]))
+    at_once = 1 if in_turn else max(1, most // length(candidates))
     by_fold = chunks.chunked_map(run_fold, folds, at_once)
     scores, train_scores, models = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), by_fold)
 
@@ -176,7 +180,10 @@ def _run(
 
 
 def _most_regularized(settings: list[Array], close: Array, best: Array, loss: Array) -> Array:
-    """Of the close candidates with no setting below the best's, the one that ranks highest."""
+    """The index of the close candidate whose settings have the highest sum of ranks.
+
+    None of its settings may be below the best candidate's. The lower loss breaks a tie.
+    """
     rank = jnp.zeros(len(close), jnp.int32)
     for values in settings:
         close &= values >= values[best]

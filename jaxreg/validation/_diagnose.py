@@ -86,12 +86,8 @@ def diagnose(
     if perfect is None:
         perfect = 0 if mode == "min" else _ceiling(-np.concatenate([train, validation]))
     origin = sign * float(checks.number("perfect", perfect))
-    verdict, criterion = _judge(
-        train - origin,
-        validation - origin,
-        None if target is None else sign * target - origin,
-        tolerance,
-    )
+    goal = None if target is None else sign * target - origin
+    verdict, criterion = _judge(train - origin, validation - origin, goal, tolerance)
     best = best_step(validation)
     gaps = [float(validation[step]) - float(train[step]) for step in (-1, best)]
     metric = sign * float(validation[best])
@@ -105,11 +101,10 @@ def _ceiling(scores: np.ndarray) -> float:
 
 
 def as_curves(train: Any, validation: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Two float64 vectors of one length."""
-    if checks.is_traced(train) or checks.is_traced(validation):
-        raise TypeError(
-            "train and validation are traced. Return them from jit, and read them there."
-        )
+    """The two curves as float64 vectors of one length."""
+    if checks.any_traced(train, validation):
+        fix = "Return them from jit, and read them there."
+        raise TypeError(f"train and validation are traced. {fix}")
     train, validation = checks.on_host("train", train), checks.on_host("validation", validation)
     if train.ndim != 1 or train.shape != validation.shape or not train.size:
         raise ValueError(
@@ -120,6 +115,7 @@ def as_curves(train: Any, validation: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def best_step(losses: np.ndarray) -> int:
+    """The index of the lowest finite loss, or -1 if there is none."""
     finite = np.isfinite(losses)
     return int(np.where(finite, losses, np.inf).argmin()) if finite.any() else -1
 
@@ -127,6 +123,7 @@ def best_step(losses: np.ndarray) -> int:
 def _judge(
     train: np.ndarray, validation: np.ndarray, target: float | None, tolerance: float
 ) -> tuple[Verdict, str]:
+    """The verdict and its reason, for curves on which lower is better and 0 is perfect."""
     finite = np.isfinite(train) & np.isfinite(validation)
     if not finite[-1]:
         return "diverged", "a curve ends in NaN or inf. If that is padding, trim it first."

@@ -13,7 +13,12 @@ from jaxreg._core import checks
 
 
 class Fold(NamedTuple):
-    """The indices of the rows to train on, and of those held out."""
+    """One split of the rows.
+
+    Attributes:
+        train: The indices of the rows to train on.
+        validation: The indices of the rows that are held out.
+    """
 
     train: Any
     validation: Any
@@ -27,7 +32,7 @@ def k_fold(key: Array | None, n: int, k: int = 5, *, stratify: Any = None) -> li
     Args:
         key: Shuffles the rows. `None` keeps their order, which gives scikit-learn's `KFold`.
         n: The number of rows.
-        k: The number of folds; `n` leaves one out. `n * k` may be at most `2**30`.
+        k: The number of folds. With `k = n`, each leaves one row out. `n * k` may be up to `2**30`.
         stratify: A label for each row. Each label's count then differs by at most 1 between folds.
             Real-valued targets are spread evenly by rank.
 
@@ -42,18 +47,14 @@ def k_fold(key: Array | None, n: int, k: int = 5, *, stratify: Any = None) -> li
     """
     key = None if key is None else checks.key(key)
     n, k = checks.integer("n", n, 2), checks.integer("k", k, 2)
-    if k > n:
-        raise ValueError(f"k must be at most the number of rows, {n}, got {k}.")
+    checks.require(k <= n, f"k must be at most the number of rows, {n}", k)
     if n * k > 2**30:
         raise ValueError(f"{k} folds of {n} rows need over 2**30 indices (4 GiB). Use a smaller k.")
     order = np.arange(n, dtype=np.int32) if key is None else jax.random.permutation(key, n)
     if stratify is not None:
         shape = stratify.shape if hasattr(stratify, "shape") else np.array(stratify, object).shape
-        if shape != (n,):
-            raise ValueError(
-                f"stratify must have shape ({n},), a label a row, got {shape}. For "
-                "one-hot labels, pass labels.argmax(-1)."
-            )
+        rule = f"stratify must have shape ({n},), a label a row"
+        checks.require(shape == (n,), rule, shape, "For one-hot labels, pass labels.argmax(-1).")
         if not checks.is_traced(stratify):
             stratify = np.unique(np.asarray(stratify), return_inverse=True)[1]
         xp = _namespace(order, stratify)
@@ -91,7 +92,7 @@ class Stacked(NamedTuple):
     lengths: Lengths
 
     def is_sound(self, held_out: "Stacked", n: int) -> Array:
-        """For one traced fold, what `stack` checks of a known one."""
+        """Whether a traced fold's indices are in range, and its two sides have none in common."""
         both = jnp.concatenate([self.indices, held_out.indices])
         trains = jnp.zeros(n, bool).at[self.indices].set(True)
         return ((both >= 0) & (both < n)).all() & ~trains[held_out.indices].any()
@@ -100,20 +101,16 @@ class Stacked(NamedTuple):
 def stack(folds: Iterable[Any], n: int) -> Fold:
     """Checks pairs of index arrays, and stacks each side."""
     pairs = list(folds) if isinstance(folds, Iterable) else []
-    if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-        raise TypeError(
-            f"folds must be pairs of (train, validation) indices, got {checks.show(folds)}. Make "
-            "them with validation.k_fold(key, n, k)."
-        )
+    paired = pairs and all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs)
+    rule = "folds must be pairs of (train, validation) indices"
+    checks.require_type(paired, rule, folds, "Make them with validation.k_fold(key, n, k).")
     xp = _namespace(*itertools.chain(*pairs))
     pairs = [[xp.asarray(side) for side in pair] for pair in pairs]
     for number, (train, validation) in enumerate(pairs):
         for side in (train, validation):
-            if side.ndim != 1 or not side.size or side.dtype.kind not in "iu":
-                raise ValueError(
-                    f"Fold {number} must hold two non-empty vectors of row indices, got "
-                    f"{checks.show(side)}. For a mask, pass np.flatnonzero(mask)."
-                )
+            is_vector = side.ndim == 1 and side.size and side.dtype.kind in "iu"
+            rule = f"Fold {number} must hold two non-empty vectors of row indices"
+            checks.require(is_vector, rule, side, "For a mask, pass np.flatnonzero(mask).")
             if xp is np and not 0 <= side.min() <= side.max() < n:
                 raise ValueError(
                     f"Fold {number} has indices from {side.min()} to {side.max()}, but data has "
@@ -125,9 +122,7 @@ def stack(folds: Iterable[Any], n: int) -> Fold:
     def pad(sides: tuple[Any, ...]) -> Stacked:
         counts = [len(side) for side in sides]
         longest = max(counts)
-        indices = xp.stack(
-            [xp.pad(side.astype(np.int32), (longest - len(side), 0), "edge") for side in sides]
-        )
-        return Stacked(indices, np.array(counts, np.int32), Lengths(sorted(set(counts))))
+        rows = [xp.pad(side.astype(np.int32), (longest - len(side), 0), "edge") for side in sides]
+        return Stacked(xp.stack(rows), np.array(counts, np.int32), Lengths(sorted(set(counts))))
 
     return Fold(*map(pad, zip(*pairs, strict=True)))

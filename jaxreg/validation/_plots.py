@@ -23,7 +23,9 @@ def plot_learning_curves(
     ylabel: str = "loss",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Training (dashed) and validation (solid) curves, with a dot at the best evaluation.
+    """Plots training (dashed) and validation (solid) curves, with a dot at the best evaluation.
+
+    A validation curve that turns back while training still improves shows overfitting.
 
     Args:
         train: The metric on training data at each evaluation.
@@ -35,6 +37,12 @@ def plot_learning_curves(
 
     Returns:
         The axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> from jaxreg import validation
+    >>> ax = Figure().subplots()
+    >>> validation.plot_learning_curves([0.9, 0.5, 0.2], [1.0, 0.7, 0.8], ax=ax).get_ylabel()
+    'loss'
     """
     checks.choice("mode", mode, ("min", "max"))
     train, validation = as_curves(train, validation)
@@ -55,17 +63,29 @@ def plot_validation_curve(
     ylabel: str = "score",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Mean scores with their standard errors, and lines at the best and one-standard-error choices.
+    """Plots each candidate's mean score, within a band of one standard error.
+
+    Two vertical lines mark the best candidate and the choice of the one-standard-error rule.
 
     Args:
         result: What `cross_validate` returned.
-        values: Places the candidates along the axis. By default, each is its own one number.
+        values: Each candidate's place along the axis. By default it is the candidate itself, which
+            must then be one number.
         xlabel: Names the setting.
         ylabel: Names the score.
         ax: The axes to draw on.
 
     Returns:
         The axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> from jaxreg import validation
+    >>> ax = Figure().subplots()
+    >>> fit, score = lambda guess, y, weights: guess, lambda guess, y: (y - guess) ** 2
+    >>> folds = validation.k_fold(None, 2, 2)
+    >>> result = validation.cross_validate(fit, score, [1.0, 2.0], [0.01, 0.1, 1.0], folds)
+    >>> validation.plot_validation_curve(result, ax=ax).get_xscale()
+    'log'
     """
     checks.instance("result", result, CrossValidation, "what cross_validate returns")
     if values is None:
@@ -98,17 +118,26 @@ def plot_coefficient_path(
     chosen: float | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """A line for each coefficient, against the penalty's strength.
+    """Plots a line for each coefficient against the penalty's strength.
+
+    With an L1 penalty, it shows the order in which the features drop out of the model.
 
     Args:
-        strengths: `[strengths]`.
-        coefficients: `[strengths, features]`.
+        strengths: The strength of each fit, `[strengths]`.
+        coefficients: The coefficients of each fit, `[strengths, features]`.
         names: A name for each feature, for the legend.
         chosen: A strength to mark.
         ax: The axes to draw on.
 
     Returns:
         The axes.
+
+    >>> from matplotlib.figure import Figure
+    >>> from jaxreg import validation
+    >>> ax = Figure().subplots()
+    >>> path = [[2.0, 1.0], [1.5, 0.0], [0.0, 0.0]]
+    >>> len(validation.plot_coefficient_path([0.1, 1, 10], path, names=["a", "b"], ax=ax).lines)
+    2
     """
     coefficients = checks.on_host("coefficients", coefficients)
     if coefficients.ndim != 2 or (names is not None and np.shape(names) != coefficients.shape[1:]):
@@ -138,7 +167,11 @@ def plot_reliability(
     label: str = "",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Accuracy against confidence in each bin that has rows. Below the diagonal is too sure.
+    """Plots accuracy against confidence, for each bin of confidence that has rows.
+
+    A model that is too sure of itself lies below the diagonal.
+
+    Guo et al., [On Calibration of Modern Neural Networks](https://arxiv.org/abs/1706.04599), 2017.
 
     Args:
         logits: `[..., classes]`. For probabilities, pass their logarithm.
@@ -150,6 +183,13 @@ def plot_reliability(
 
     Returns:
         The axes. A dot's area shows its bin's share of the rows.
+
+    >>> from matplotlib.figure import Figure
+    >>> from jaxreg import validation
+    >>> ax = Figure().subplots()
+    >>> ax = validation.plot_reliability([[2.0, 0.0], [2.0, 0.0]], [0, 1], label="net", ax=ax)
+    >>> ax.lines[-1].get_label()
+    'net (error 0.381)'
     """
     bins = _calibration.binned(logits, labels, num_bins, ignore_index)
     rows, confidence, right = (checks.on_host("logits", sums) for sums in bins)
@@ -165,8 +205,8 @@ def plot_reliability(
 
 def _positions(name: str, values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     values = checks.on_host(name, values)
-    if values.shape != (count,) or not count:
-        raise ValueError(f"{name} must have shape ({count},), not empty, got {values.shape}.")
+    fits = count and values.shape == (count,)
+    checks.require(fits, f"{name} must have shape ({count},), not empty", values.shape)
     return values, values.argsort()
 
 

@@ -12,38 +12,42 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, dtypes, sharding
+from jaxreg._core.rows import length
 from jaxreg.validation._folds import Stacked
 
 Score = Callable[[Any, Any], ArrayLike]
 
 
 def needs_turns(side: Stacked) -> bool:
-    """Whether the folds have too many lengths for each fold to be scored at every one of them."""
+    """Whether the folds must be scored one after another.
+
+    Under `vmap` each fold is scored at every fold's length, which is too costly for more than two.
+    """
     return len(side.lengths) > 2
 
 
 def exact(score: Score, model: Any, rows: Any, side: Stacked) -> Array:
     """The mean score without the padding, so that any metric is exact."""
 
-    def on_last(length: int) -> Array:
-        return _mean(score, model, jax.tree.map(lambda x: x[len(x) - length :], rows))
+    def on_last(count: int) -> Array:
+        return _mean(score, model, jax.tree.map(lambda x: x[len(x) - count :], rows))
 
     branch = (side.counts > np.array(side.lengths, np.int32)).sum()
     if needs_turns(side):
-        return lax.switch(branch, [functools.partial(on_last, length) for length in side.lengths])
-    return jnp.stack([on_last(length) for length in side.lengths])[branch]
+        return lax.switch(branch, [functools.partial(on_last, count) for count in side.lengths])
+    return jnp.stack([on_last(count) for count in side.lengths])[branch]
 
 
 def _mean(score: Score, model: Any, rows: Any) -> Array:
-    values, length = score(model, rows), len(jax.tree.leaves(rows)[0])
+    values, n = score(model, rows), length(rows)
     if not isinstance(values, jax.Array | np.ndarray | numbers.Real):
         raise TypeError(
             f"score must return one number or array, got a {type(values).__name__}. For more "
             "metrics, pass keep_models=True and score result.models."
         )
-    if length > 1 and np.shape(values) == (length, length):
+    if n > 1 and np.shape(values) == (n, n):
         raise ValueError(
-            f"score returned shape {np.shape(values)} for {length} rows, which suggests that a "
+            f"score returned shape {np.shape(values)} for {n} rows, which suggests that a "
             "column was broadcast against a vector. If it is meant, return its mean."
         )
     return checks.floats("score", dtypes.widen(values)).mean()
@@ -78,10 +82,7 @@ def rests_on_non_finite(score: Score, model: Any, rows: Any) -> Array:
         return number + 1, jnp.where(jnp.arange(3) == number, value.astype(np.float32), scores)
 
     # Unlike a conditional, a loop is skipped under `vmap` too, if no model in the batch is suspect.
-    start = lax.pcast(
-        (jnp.zeros((), int), jnp.zeros(3, np.float32)),
-        sharding.varying((floats, rows)),
-        to="varying",
-    )
+    start = jnp.zeros((), int), jnp.zeros(3, np.float32)
+    start = lax.pcast(start, sharding.varying((floats, rows)), to="varying")
     _, scores = lax.while_loop(lambda carry: suspect & (carry[0] < 3), attempt, start)
     return ~jnp.isclose(scores, scores[0], rtol=1e-5, atol=0).all()
