@@ -2,8 +2,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import special, stats
 
 from jaxreg import ensemble
@@ -15,15 +13,14 @@ def draw(key):
     return {"logits": 3 * jax.random.normal(key, (2, 5))}
 
 
-@settings(max_examples=4)
-@given(st.integers(1, 20), st.integers(1, 9))
+@pytest.mark.parametrize(("num_samples", "chunk_size"), [(1, 1), (4, 9), (6, 3), (17, 5)])
 def test_samples_and_summaries_do_not_depend_on_the_chunks(num_samples, chunk_size):
+    def run(key, **options):
+        return ensemble.monte_carlo(key, draw, num_samples, chunk_size=chunk_size, **options)
+
     expected = np.stack([draw(jax.random.fold_in(KEY, i))["logits"] for i in range(num_samples)])
-    samples = ensemble.monte_carlo(KEY, draw, num_samples, chunk_size=chunk_size)
+    samples, summary = jax.jit(lambda key: (run(key), run(key, summarize="logits")))(KEY)
     np.testing.assert_allclose(samples["logits"], expected, atol=1e-6)
-    summary = ensemble.monte_carlo(
-        KEY, draw, num_samples, chunk_size=chunk_size, summarize="logits"
-    )
     for actual, wanted in zip(summary["logits"], by_scipy(expected), strict=True):
         np.testing.assert_allclose(actual, wanted, atol=2e-6)
 

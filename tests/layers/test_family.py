@@ -10,6 +10,7 @@ from flax import nnx
 import jaxreg
 from jaxreg import linen as L
 from jaxreg import nnx as N
+from tests.layers.common import CELL_INIT, INIT, normal, variables_of
 
 KEY = jax.random.key(0)
 X = jnp.asarray(np.random.default_rng(0).uniform(1, 2, (16, 8, 4)), "float32")
@@ -23,22 +24,25 @@ PLAIN = {
     "VariationalDropout": (jaxreg.variational_dropout, {"time_axis": 0}),
     "DropBlock": (jaxreg.drop_block, {"block_size": 3}),
     "DropPath": (jaxreg.drop_path, {}),
+    "NEFTune": (jaxreg.neftune, {}),
 }
-NAMES = [*PLAIN, "Standout", "DropConnect", "VariationalRNN", "EmbeddingDropout", "TiedEmbedding"]
+HOLDERS = ["Standout", "DropConnect", "VariationalRNN", "EmbeddingDropout"]
+NAMES = [*PLAIN, *HOLDERS, "TiedEmbedding"]
+# The others get their keys by the same code as one of these.
+DRAWERS = ["Dropout", "AlphaDropout", "DropPath", *HOLDERS]
 
 
 def build(api, name, **rngs):
-    dense = (lambda: nnx.Linear(4, 4, **rngs)) if rngs else (lambda: nn.Dense(4))
+    dense = (lambda: nnx.Linear(4, 4, **INIT, **rngs)) if rngs else (lambda: nn.Dense(4))
     if name == "Standout":
         return api.Standout(dense(), **rngs)
     if name == "DropConnect":
         return api.DropConnect(dense(), 0.5, **rngs)
     if name == "VariationalRNN":
-        return api.VariationalRNN(
-            nnx.GRUCell(4, 4, **rngs) if rngs else nn.GRUCell(4), recurrent_rate=0.5, **rngs
-        )
+        cell = nnx.SimpleCell(4, 4, **CELL_INIT, **rngs) if rngs else nn.SimpleCell(4)
+        return api.VariationalRNN(cell, recurrent_rate=0.5, **rngs)
     if "Embedding" in name:
-        return getattr(api, name)(32, 4, rate=0.5, **rngs)
+        return getattr(api, name)(32, 4, rate=0.5, embedding_init=normal, **rngs)
     return getattr(api, name)(0.5, **rngs)
 
 
@@ -62,30 +66,22 @@ def test_layers_are_their_functions(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_nnx_layers_follow_train_eval_and_view(name):
-    @jax.jit
-    def outputs(x):
-        layer = build(N, name, rngs=nnx.Rngs(0))
-        noisy, quiet = (
-            [layer(x), layer(x)],
-            [layer(x, deterministic=True), nnx.view(layer, deterministic=True)(x)],
-        )
-        layer.eval()
-        quiet.append(layer(x))
-        noisy.append(nnx.view(layer, deterministic=False)(x))
-        layer.train()
-        return [*noisy, layer(x)], quiet
-
-    noisy, quiet = outputs(input_for(name))
-    assert all_differ([*noisy, quiet[0]])
+    layer, x = build(N, name, rngs=nnx.Rngs(0)), input_for(name)
+    noisy = [layer(x), layer(x)]
+    quiet = [layer(x, deterministic=True), nnx.view(layer, deterministic=True)(x)]
+    layer.eval()
+    quiet.append(layer(x))
+    noisy.append(nnx.view(layer, deterministic=False)(x))
+    layer.train()
+    assert all_differ([*noisy, layer(x), quiet[0]])
     np.testing.assert_array_equal(quiet[1:], [quiet[0]] * 2)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", DRAWERS)
 def test_nnx_layers_draw_afresh_under_scan_vmap_and_remat(name):
-    @jax.jit
-    def outputs(x):
-        layer, xs = build(N, name, rngs=nnx.Rngs(0)), jnp.stack([x, x])
-        twin = nnx.clone(layer)
+    @nnx.jit
+    def outputs(layer, x):
+        twin, xs = nnx.clone(layer), jnp.stack([x, x])
         pair = nnx.remat(lambda layer, x: layer(x))(layer, x), twin(x)
         _, scanned = nnx.scan(lambda layer, x: (layer, layer(x)))(layer, xs)
         axes = nnx.StateAxes({nnx.RngState: 0, ...: None})
@@ -94,12 +90,12 @@ def test_nnx_layers_draw_afresh_under_scan_vmap_and_remat(name):
         )
         return pair, [*scanned, *mapped]
 
-    pair, others = outputs(input_for(name))
+    pair, others = outputs(build(N, name, rngs=nnx.Rngs(0)), input_for(name))
     np.testing.assert_allclose(*pair, atol=1e-6)
     assert all_differ([pair[0], *others])
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", DRAWERS)
 def test_linen_layers_draw_afresh_under_scan_vmap_and_remat(name):
     class Block(nn.Module):
         @nn.compact
@@ -108,7 +104,7 @@ def test_linen_layers_draw_afresh_under_scan_vmap_and_remat(name):
 
     @jax.jit
     def outputs(x):
-        variables, xs = Block().init(KEY, None, x), jnp.stack([x, x])
+        variables, xs = variables_of(Block(), None, x), jnp.stack([x, x])
         split = {"split_rngs": {"params": False, "dropout": True}}
 
         def run(block, x):
@@ -118,7 +114,7 @@ def test_linen_layers_draw_afresh_under_scan_vmap_and_remat(name):
         mapped = run(nn.vmap(Block, variable_axes={"params": None}, **split), xs)
         return (run(Block, x), run(nn.remat(Block), x)), scanned, mapped
 
-    pair, scanned, mapped = outputs(input_for(name))
+    pair, scanned, mapped = jax.device_get(outputs(input_for(name)))
     np.testing.assert_allclose(*pair, atol=1e-6)
     assert all_differ([pair[0], *scanned])
     assert all_differ([pair[0], *mapped])
@@ -179,18 +175,19 @@ def test_a_skipped_block_keeps_its_statistics():
 @pytest.mark.parametrize("own", [False, True])
 def test_standout_shares_its_weights_or_learns_its_own(own):
     linen = L.Standout(nn.Dense(4), gate=nn.Dense(4) if own else None, alpha=2.0, beta=-1.0)
-    params = linen.init(KEY, X, True)["params"]
+    params = variables_of(linen, X, True)["params"]
     rngs = nnx.Rngs(0)
     module = N.Standout(
-        nnx.Linear(4, 4, rngs=rngs),
-        gate=nnx.Linear(4, 4, rngs=rngs) if own else None,
+        nnx.Linear(4, 4, **INIT, rngs=rngs),
+        gate=nnx.Linear(4, 4, **INIT, rngs=rngs) if own else None,
         alpha=2.0,
         beta=-1.0,
         rngs=rngs,
     )
-    nnx.update(module, params)
+    nnx.update(module, jax.device_put(params))
     activity, logits = (
-        np.asarray(X) @ params[name]["kernel"] for name in ("layer", "gate" if own else "layer")
+        np.asarray(X) @ params[name]["kernel"] + params[name]["bias"]
+        for name in ("layer", "gate" if own else "layer")
     )
     expected = np.maximum(activity, 0) / (1 + np.exp(1 - 2 * logits))
     np.testing.assert_allclose(
@@ -198,8 +195,8 @@ def test_standout_shares_its_weights_or_learns_its_own(own):
         [expected] * 2,
         atol=1e-5,
     )
-    gradient = nnx.grad(lambda module: module(X).sum())(module)
-    assert all(leaf.any() for leaf in jax.tree.leaves(gradient))
+    gradient = nnx.jit(nnx.grad(lambda module: module(X).sum()))(module)
+    assert all(np.any(np.asarray(leaf)) for leaf in jax.tree.leaves(gradient))
 
 
 def test_a_tied_embedding_has_one_table_for_both_ends():
@@ -223,9 +220,8 @@ def test_attention_fn_fits_flax_s_layers(shared):
 
     def linen(deterministic, **fn):
         layer = nn.MultiHeadAttention(2, deterministic=deterministic, **options, **fn)
-        variables = layer.init(KEY, x)
         y, state = layer.apply(
-            variables,
+            variables_of(layer, x),
             x,
             mask=mask,
             sow_weights=True,
@@ -236,7 +232,7 @@ def test_attention_fn_fits_flax_s_layers(shared):
 
     def module(deterministic, **fn):
         layer = nnx.MultiHeadAttention(
-            2, 4, num_kv_heads=1, decode=False, rngs=nnx.Rngs(0), **options, **fn
+            2, 4, num_kv_heads=1, decode=False, rngs=nnx.Rngs(0), **INIT, **options, **fn
         )
         return layer(
             x, is_causal=True, sow_weights=True, deterministic=deterministic
@@ -258,8 +254,7 @@ def test_attention_fn_uses_a_layer_s_own_einsums():
         return lambda *args: 2 * jnp.einsum(*args)
 
     options = {"qk_attn_weights_einsum_cls": doubling, "attn_weights_value_einsum_cls": doubling}
-    ours, flax = (
-        nn.MultiHeadAttention(2, **options, **fn).init_with_output(KEY, X)[0]
-        for fn in ({"attention_fn": L.attention_fn}, {})
-    )
+    flax = nn.MultiHeadAttention(2, **options)
+    layers, variables = (flax.clone(attention_fn=L.attention_fn), flax), variables_of(flax, X)
+    ours, flax = jax.jit(lambda x: [layer.apply(variables, x) for layer in layers])(X)
     np.testing.assert_allclose(ours, flax, atol=1e-4)

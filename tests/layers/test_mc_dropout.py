@@ -8,10 +8,11 @@ from flax import nnx
 
 from jaxreg import linen as L
 from jaxreg import nnx as N
+from tests.layers.common import CELL_INIT, INIT, variables_of
 
 KEY = jax.random.key(0)
 X = jnp.asarray(np.random.default_rng(0).uniform(1, 2, (1, 8)), "float32")
-SEQUENCE = jnp.sin(jnp.arange(48.0)).reshape(1, 6, 8)
+SEQUENCE = np.sin(np.arange(48, dtype=np.float32)).reshape(1, 6, 8)
 
 
 class LinenNet(nn.Module):
@@ -34,7 +35,8 @@ class NnxNet(nnx.Module):
 
 
 def assert_dropout_of_x(samples):
-    np.testing.assert_allclose(samples, np.where(samples == 0, 0, X / 0.75), rtol=1e-6)
+    samples = np.asarray(samples)
+    np.testing.assert_allclose(samples, np.where(samples == 0, 0, np.asarray(X) / 0.75), rtol=1e-6)
     np.testing.assert_allclose((samples == 0).mean(0), 0.25, atol=0.05)
 
 
@@ -64,11 +66,10 @@ def test_nnx_samples_dropout_and_leaves_the_model_alone(api, train):
 def test_attention_dropout_is_reached():
     linen = nn.MultiHeadAttention(2, dropout_rate=0.5, deterministic=True)
     module = nnx.MultiHeadAttention(
-        2, 8, dropout_rate=0.5, decode=False, deterministic=True, rngs=nnx.Rngs(0)
+        2, 8, dropout_rate=0.5, decode=False, deterministic=True, **INIT, rngs=nnx.Rngs(0)
     )
-    assert (
-        distinct(L.mc_dropout(KEY, linen, linen.init(KEY, SEQUENCE), SEQUENCE, num_samples=5)) == 5
-    )
+    variables = variables_of(linen, SEQUENCE)
+    assert distinct(L.mc_dropout(KEY, linen, variables, SEQUENCE, num_samples=5)) == 5
     assert linen.deterministic
     assert (
         distinct(nnx.jit(lambda module: N.mc_dropout(KEY, module, SEQUENCE, num_samples=5))(module))
@@ -82,7 +83,7 @@ def test_wrappers_are_reached():
         L.DropConnect(nn.Dense(8), 0.5),
         L.VariationalRNN(nn.SimpleCell(8), input_rate=0.5),
     ):
-        variables = layer.init(KEY, SEQUENCE, deterministic=True)
+        variables = variables_of(layer, SEQUENCE, deterministic=True)
         assert (
             distinct(
                 L.mc_dropout(KEY, layer, variables, SEQUENCE, deterministic=True, num_samples=3)
@@ -90,8 +91,8 @@ def test_wrappers_are_reached():
             == 3
         )
     for layer in (
-        N.DropConnect(nnx.Linear(8, 8, rngs=rngs), 0.5, rngs=rngs),
-        N.VariationalRNN(nnx.SimpleCell(8, 8, rngs=rngs), input_rate=0.5, rngs=rngs),
+        N.DropConnect(nnx.Linear(8, 8, **INIT, rngs=rngs), 0.5, rngs=rngs),
+        N.VariationalRNN(nnx.SimpleCell(8, 8, **CELL_INIT, rngs=rngs), input_rate=0.5, rngs=rngs),
     ):
         assert distinct(N.mc_dropout(KEY, layer, SEQUENCE, deterministic=True, num_samples=3)) == 3
 
@@ -126,7 +127,7 @@ def test_scanned_layers_get_a_mask_each():
         L.mc_dropout(KEY, linen, {}, X, None, rngs={"other": KEY}, num_samples=500)[0],
         N.mc_dropout(KEY, Stack(), X, num_samples=500),
     ):
-        assert (samples != 0).mean() == pytest.approx(1 / 8, abs=0.02)
+        assert (np.asarray(samples) != 0).mean() == pytest.approx(1 / 8, abs=0.02)
 
 
 def test_streams_passed_in_the_call_are_reseeded():

@@ -13,6 +13,7 @@ from flax import nnx
 import jaxreg
 from jaxreg import linen as L
 from jaxreg import nnx as N
+from tests.layers.common import CELL_INIT, INIT, normal, variables_of
 from tests.programs import compilations
 
 KEY, P = jax.random.key(0), jax.P
@@ -72,9 +73,8 @@ def test_shards_of_a_vocabulary_drop_different_words():
 @pytest.mark.parametrize("api", ["linen", "nnx"])
 def test_drop_connect_shares_a_mask_only_along_axis_name(api):
     x = np.ones((4, 16), np.float32)
-    variables = nn.Dense(16).init(KEY, x)
-    graph, state = nnx.split(nnx.Linear(16, 16, rngs=nnx.Rngs(0)))
-    variables, state = jax.device_get((variables, state))
+    variables = variables_of(nn.Dense(16), x)
+    graph, state = jax.device_get(nnx.split(nnx.Linear(16, 16, **INIT, rngs=nnx.Rngs(0))))
 
     def layer(axis_name):
         options = {"deterministic": False, "axis_name": axis_name}
@@ -97,12 +97,12 @@ def test_a_sharded_rnn_gets_the_masks_of_one_device(api, time_major):
     options |= {"time_major": time_major, "deterministic": False}
     x = np.ones((4, 4, 8), np.float32)
     linen = L.VariationalRNN(nn.SimpleCell(8), **options)
-    variables = jax.device_get(jax.jit(linen.init)(KEY, x))
+    variables = variables_of(linen, x)
 
     def run(key, x):
         if api == "linen":
             return linen.apply(variables, x, rng=key)
-        cell = nnx.SimpleCell(8, 8, recurrent_kernel_init=nnx.initializers.ones, rngs=nnx.Rngs(0))
+        cell = nnx.SimpleCell(8, 8, **CELL_INIT, rngs=nnx.Rngs(0))
         return N.VariationalRNN(cell, **options)(x, rngs=key)
 
     spec = P(None, "d") if time_major else P("d")
@@ -170,12 +170,12 @@ def test_our_layers_take_all_of_flaxs_arguments(ours, flax):
 
 def test_an_embedding_counts_negative_ids_from_the_end_as_flaxs_does():
     ids = np.array([-1, 0, -200], np.int16)
-    variables = nn.Embed(200, 2).init(KEY, ids)
+    variables = jax.device_put(variables_of(nn.Embed(200, 2), ids))
     expected = np.asarray(variables["params"]["embedding"])[ids]
     np.testing.assert_array_equal(
         L.EmbeddingDropout(200, 2, rate=0).apply(variables, ids), expected
     )
-    layer = N.EmbeddingDropout(200, 2, rate=0, rngs=nnx.Rngs(0))
+    layer = N.EmbeddingDropout(200, 2, rate=0, embedding_init=normal, rngs=nnx.Rngs(0))
     layer.embedding[...] = variables["params"]["embedding"]
     np.testing.assert_array_equal(jax.jit(lambda ids: layer(ids))(ids), expected)
     with pytest.raises(ValueError, match="inputs must be in"):
@@ -191,7 +191,8 @@ def test_a_cell_may_take_tokens_and_return_a_tuple():
 
     tokens = np.ones((2, 3, 1), int)
     rnn = L.VariationalRNN(Cell(64), output_rate=0.5, deterministic=False)
-    (first, second), _ = jax.jit(rnn.init_with_output)(KEY, tokens)
+    run = jax.jit(lambda variables: rnn.apply(variables, tokens, rng=KEY))
+    first, second = jax.device_get(run(variables_of(rnn, tokens)))
     assert 0.3 < (first == 0).mean() < 0.7
     np.testing.assert_allclose(second, 2 * first, rtol=1e-6)
 
@@ -201,7 +202,7 @@ def test_an_nnx_rnn_draws_its_first_carry_as_flaxs_does():
         def initialize_carry(self, shape, rngs=None):
             return super().initialize_carry(shape, rngs, carry_init=nnx.initializers.normal(1.0))
 
-    cell, x = Cell(4, 3, rngs=nnx.Rngs(0)), jnp.ones((1, 2, 4))
+    cell, x = Cell(4, 3, **CELL_INIT, rngs=nnx.Rngs(0)), jnp.ones((1, 2, 4))
     call = nnx.jit(lambda rnn, rngs=None: rnn(x, rngs=rngs))
     for make in (lambda: nnx.Rngs(5), lambda: nnx.Rngs(5, carry=6)):
         expected = call(nnx.RNN(cell, rngs=make()))
@@ -210,7 +211,7 @@ def test_an_nnx_rnn_draws_its_first_carry_as_flaxs_does():
 
 
 def test_an_nnx_drop_connect_is_pickled():
-    layer = N.DropConnect(nnx.Linear(4, 4, rngs=nnx.Rngs(0)), 0.5, rngs=nnx.Rngs(1))
+    layer = N.DropConnect(nnx.Linear(4, 4, **INIT, rngs=nnx.Rngs(0)), 0.5, rngs=nnx.Rngs(1))
     copies = (
         pickle.loads(pickle.dumps(layer)),
         nnx.merge(*pickle.loads(pickle.dumps(nnx.split(layer)))),
@@ -223,7 +224,7 @@ def test_an_nnx_drop_connect_is_pickled():
 
 def test_an_eager_dropped_branch_is_not_compiled_at_each_call():
     x, keys = jnp.ones((2, 4)), [*jax.random.split(KEY, 6)]
-    block = nnx.Linear(4, 4, rngs=nnx.Rngs(0))
+    block = nnx.Linear(4, 4, **INIT, rngs=nnx.Rngs(0))
     linen = L.DropPath(0.5, "batch", deterministic=False)
 
     def run():

@@ -1,5 +1,7 @@
 """DropConnect and VariationalRNN, which reach inside other layers."""
 
+import functools
+
 import chex
 import flax.linen as nn
 import jax
@@ -13,9 +15,10 @@ from jaxreg import linen as L
 from jaxreg import nnx as N
 from jaxreg import select
 from jaxreg._core import leaves
+from tests.layers.common import CELL_INIT, variables_of
 
 KEY = jax.random.key(0)
-X = jnp.asarray(np.random.default_rng(0).normal(size=(1, 6, 16)), "float32")
+X = np.random.default_rng(0).normal(size=(1, 6, 16)).astype(np.float32)
 RECURRENT = select.weights & select.matching("*h?/*", "*dense_h/*")
 
 
@@ -27,6 +30,16 @@ def zero_rows(gradient):
         for leaf, (_, pick) in zip(jax.tree.leaves(gradient), picks, strict=True)
         if pick
     ]
+
+
+def with_gradient(f, x):
+    """`f(x)`, and the gradient of the sum of the sines of its results, as NumPy arrays."""
+
+    def loss(x):
+        y = f(x)
+        return sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(y)), y
+
+    return jax.device_get(jax.jit(jax.grad(loss, has_aux=True))(x))[::-1]
 
 
 def nets(make, wrap):
@@ -62,12 +75,9 @@ def test_linen_drop_connect_is_the_layer_with_one_mask_on_its_weights(make, styl
         nets(make, lambda layer: layer)[style],
         nets(make, lambda layer: L.DropConnect(layer, 0.5, deterministic=False))[style],
     )
-    chex.assert_trees_all_equal_shapes(
-        *(jax.eval_shape(net.init, KEY, X) for net in (plain, wrapped))
-    )
-    variables = jax.jit(plain.init)(KEY, X)
-    y, pull = jax.vjp(jax.jit(lambda v: wrapped.apply(v, X, rngs={"dropout": KEY})), variables)
-    (gradient,) = pull(jnp.sin(y + 1))
+    variables = variables_of(plain, X)
+    chex.assert_trees_all_equal_shapes(variables_of(wrapped, X), variables)
+    y, gradient = with_gradient(lambda v: wrapped.apply(v, X, rngs={"dropout": KEY}), variables)
     picks = select.mask(select.weights, variables)
     masked = jax.tree.map(
         lambda w, g, pick: w * 2 * (g != 0) if pick else w, variables, gradient, picks
@@ -78,7 +88,7 @@ def test_linen_drop_connect_is_the_layer_with_one_mask_on_its_weights(make, styl
 
 
 def test_nnx_drop_connect_is_the_layer_with_one_mask_on_its_weights():
-    rnn = nnx.RNN(nnx.OptimizedLSTMCell(16, 16, rngs=nnx.Rngs(0)))
+    rnn = nnx.RNN(nnx.OptimizedLSTMCell(16, 16, **CELL_INIT, rngs=nnx.Rngs(0)))
     wrapped = N.DropConnect(rnn, 0.5, RECURRENT, rngs=nnx.Rngs(1))
     assert isinstance(wrapped, N.DropConnect)
     assert not isinstance(rnn, N.DropConnect)
@@ -109,7 +119,7 @@ def test_drop_connect_refuses_a_bare_cell():
     with pytest.raises(TypeError, match="new mask at each step"):
         L.DropConnect(nn.GRUCell(16), 0.5, deterministic=False).init(KEY, X[:, 0], X[:, 0])
     with pytest.raises(TypeError, match="new mask at each step"):
-        N.DropConnect(nnx.GRUCell(16, 16, rngs=nnx.Rngs(0)), 0.5)
+        N.DropConnect(nnx.GRUCell(16, 16, **CELL_INIT, rngs=nnx.Rngs(0)), 0.5)
 
 
 def rnns(api, cell, **options):
@@ -119,12 +129,8 @@ def rnns(api, cell, **options):
             L.VariationalRNN(getattr(nn, cell)(16), deterministic=False, **options),
             nn.RNN(getattr(nn, cell)(16)),
         )
-        return (
-            jax.jit(flax.init)(KEY, X),
-            lambda p, x, **kw: ours.apply(p, x, rng=KEY, **kw),
-            flax.apply,
-        )
-    made = getattr(nnx, cell)(16, 16, rngs=nnx.Rngs(0))
+        return variables_of(flax, X), functools.partial(ours.apply, rng=KEY), flax.apply
+    made = getattr(nnx, cell)(16, 16, **CELL_INIT, rngs=nnx.Rngs(0))
 
     def functional(rnn, **extra):
         graph, _, others = nnx.split(rnn, nnx.Param, ...)
@@ -132,7 +138,7 @@ def rnns(api, cell, **options):
 
     flax = nnx.RNN(made)
     return (
-        nnx.state(flax, nnx.Param),
+        jax.device_get(nnx.state(flax, nnx.Param)),
         functional(N.VariationalRNN(made, **options), rngs=KEY),
         functional(flax),
     )
@@ -143,8 +149,8 @@ def rnns(api, cell, **options):
 def test_one_mask_on_the_state_serves_the_whole_sequence(api, cell):
     """For one sequence, a fixed mask on the state equals dropping rows of the recurrent kernels."""
     params, ours, flax = rnns(api, cell, recurrent_rate=0.5)
-    y, pull = jax.vjp(jax.jit(lambda p: ours(p, X)), params)
-    dropped, *others = zero_rows(pull(y)[0])
+    y, gradient = with_gradient(lambda p: ours(p, X), params)
+    dropped, *others = zero_rows(gradient)
     assert 3 <= dropped.sum() <= 13
     assert all((other == dropped).all() for other in others)
     masked = jax.tree.map(
@@ -158,13 +164,11 @@ def test_one_mask_on_the_state_serves_the_whole_sequence(api, cell):
 @pytest.mark.parametrize("api", ["linen", "nnx"])
 @pytest.mark.parametrize("time_major", [False, True])
 def test_input_and_output_masks_are_one_for_each_sequence(api, time_major):
-    params, ours, _ = rnns(api, "GRUCell", input_rate=0.25, recurrent_rate=0.1, output_rate=0.5)
-    x = jnp.tile(X, (64, 1, 1)).swapaxes(0, int(time_major))
-    (carry, y), pull = jax.vjp(
-        jax.jit(lambda x: ours(params, x, time_major=time_major, return_carry=True)), x
-    )
+    params, ours, _ = rnns(api, "SimpleCell", input_rate=0.25, recurrent_rate=0.1, output_rate=0.5)
+    x = np.tile(X, (64, 1, 1)).swapaxes(0, int(time_major))
+    options = {"time_major": time_major, "return_carry": True}
+    (carry, y), gradient = with_gradient(lambda x: ours(params, x, **options), x)
     assert carry.all()
-    (gradient,) = pull((carry, y))
     assert ((y == 0) & (gradient == 0)).mean() == pytest.approx(0.5 * 0.25, abs=0.05)
     for values, rate in ((y, 0.5), (gradient, 0.25)):
         dropped = np.asarray(values == 0).swapaxes(0, int(time_major))
@@ -180,4 +184,4 @@ def test_a_cell_that_cannot_be_masked_is_an_error():
             return (nn.Dense(16)(carry + x),) * 2
 
     with pytest.raises(ValueError, match="cannot reach the recurrent weights of cell=Custom"):
-        L.VariationalRNN(Custom(16), recurrent_rate=0.5, deterministic=False).init(KEY, X)
+        variables_of(L.VariationalRNN(Custom(16), recurrent_rate=0.5, deterministic=False), X)

@@ -1,5 +1,7 @@
 """The elementwise members of the family, each against its definition."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -24,15 +26,18 @@ BERNOULLI = [
 FAMILY = [*BERNOULLI, "gaussian_dropout", "alpha_dropout"]
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def with_derivatives(name, options, key, x, rate):
+    def f(x):
+        return getattr(jaxreg, name)(key, x, rate, **dict(options))
+
+    y, pull = jax.vjp(f, x)
+    return y, pull(jnp.ones_like(y))[0], jax.jvp(f, (x,), (jnp.ones_like(x),))[1]
+
+
 def run(name, x, rate, key=KEY, **options):
     """The output, and its derivative in each element in reverse and in forward mode."""
-
-    def f(x):
-        return getattr(jaxreg, name)(key, x, rate, **options)
-
-    x = jnp.asarray(x)
-    y, pull = jax.vjp(f, x)
-    results = y, pull(jnp.ones_like(y))[0], jax.jvp(f, (x,), (jnp.ones_like(x),))[1]
+    results = with_derivatives(name, tuple(options.items()), key, x, rate)
     return [np.asarray(result, np.float64) for result in results]
 
 
@@ -80,22 +85,22 @@ def test_masks_are_shared_along_exactly_the_right_axes(name, shape, options, sha
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_gaussian_moments(dtype):
-    ones = jnp.ones(2**20, dtype)
+    ones = np.ones(2**20, jnp.dtype(dtype))
     y, gradient, _ = run("gaussian_dropout", ones, 0.2)
     np.testing.assert_allclose([y.mean(), y.var()], [1, 0.25], atol=2e-3)
     # The noise is redrawn for the gradient, where the compiler may fuse other products.
     np.testing.assert_allclose(gradient, y, rtol=0, atol=1e-6)
-    y, gradient, _ = run("gaussian_noise", 0 * ones, 1.5)
+    y, gradient, _ = run("gaussian_noise", np.zeros_like(ones), 1.5)
     np.testing.assert_allclose([y.mean(), y.std()], [0, 1.5], atol=4e-3)
     assert len(np.unique(y)) > 2000
     assert (gradient == 1).all()
 
 
 def test_gradient_in_the_strength_of_noise():
-    gradient = jax.grad(lambda s: (jaxreg.gaussian_noise(KEY, 0 * X, s) ** 2).mean())(0.5)
+    gradient = jax.jit(jax.grad(lambda s: (jaxreg.gaussian_noise(KEY, 0 * X, s) ** 2).mean()))(0.5)
     assert gradient == pytest.approx(1, abs=0.03)
-    for rate in (0.0, 1.0):
-        assert np.isfinite(jax.grad(lambda r: jaxreg.gaussian_dropout(KEY, X, r).sum())(rate))
+    slope = jax.jit(jax.grad(lambda rate: jaxreg.gaussian_dropout(KEY, X, rate).sum()))
+    assert np.isfinite([slope(0.0), slope(1.0)]).all()
 
 
 @pytest.mark.parametrize("rate", [0.05, 0.5])
@@ -118,30 +123,26 @@ def test_standout_keeps_by_the_sigmoid():
         jaxreg.standout(KEY, x, logits, deterministic=True, **options)[0], 2 * expected, rtol=1e-6
     )
 
-    def mean(logits, **more):
-        return jaxreg.standout(KEY, x[:4], logits, **options, **more).mean(0).sum()
+    @functools.partial(jax.jit, static_argnums=1)
+    @jax.value_and_grad
+    def mean(logits, through):
+        return jaxreg.standout(KEY, x[:4], logits, **options, straight_through=through).sum() / 4
 
-    assert not jax.grad(mean)(logits).any()
-    assert mean(logits, straight_through=True) == mean(logits)
-    np.testing.assert_allclose(
-        jax.grad(mean)(logits, straight_through=True), expected * (1 - expected), rtol=1e-5
-    )
+    (plain, no_slope), (same, slope) = mean(logits, False), mean(logits, True)
+    assert float(same) == float(plain)
+    np.testing.assert_array_equal(no_slope, 0)
+    np.testing.assert_allclose(slope, expected * (1 - expected), rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", FAMILY)
-@pytest.mark.parametrize("traced", [False, True])
-def test_the_ends_of_the_range(name, traced):
-    def at(rate, **options):
-        def f(x, rate):
-            y, pull = jax.vjp(lambda x: getattr(jaxreg, name)(KEY, x, rate, **options), x)
-            return y, pull(x)[0]
-
-        return jax.jit(f, static_argnums=() if traced else 1)(X[:4, :8], rate)
-
-    np.testing.assert_array_equal(at(0.0)[0], X[:4, :8])
-    np.testing.assert_array_equal(at(1.0), 0)
+def test_the_ends_of_the_range(name):
+    function = getattr(jaxreg, name)
+    # `run` traces the rate. A known one takes other paths on its way to the same computation.
+    np.testing.assert_array_equal([run(name, X, 0.0)[0], function(KEY, X, 0.0)], [X, X])
+    np.testing.assert_array_equal([*run(name, X, 1.0), function(KEY, X, 1.0)], 0)
     if name != "classic_dropout":
-        np.testing.assert_array_equal(at(1.0, deterministic=True)[0], X[:4, :8])
+        np.testing.assert_array_equal(function(KEY, X, 1.0, deterministic=True), X)
+        np.testing.assert_array_equal(run(name, X, 1.0, deterministic=True)[0], X)
 
 
 @pytest.mark.parametrize("name", [*BERNOULLI, "alpha_dropout"])
@@ -161,7 +162,7 @@ def test_a_rate_near_1_in_float16_has_no_nan():
 
 @pytest.mark.parametrize("name", [*FAMILY, "gaussian_noise"])
 def test_an_empty_batch(name):
-    assert getattr(jaxreg, name)(KEY, X[:0], 0.5).shape == X[:0].shape
+    assert jax.jit(getattr(jaxreg, name))(KEY, X[:0], 0.5).shape == X[:0].shape
 
 
 @pytest.mark.parametrize("name", [*FAMILY, "gaussian_noise"])

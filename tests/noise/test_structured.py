@@ -27,11 +27,13 @@ LAYOUTS = [
 
 @pytest.mark.parametrize(("sizes", "block_size"), LAYOUTS)
 def test_drop_block_drops_whole_blocks_at_the_rate(sizes, block_size):
-    x = jnp.ones((64, *sizes, 2**14 // np.prod(sizes) + 32))
-    for rate in (0.01, 0.1, 0.5, 0.9, 0.99, 1.0):
+    """The table of seed rates is tested below, out to its ends."""
+    x = np.ones((64, *sizes, 2**14 // np.prod(sizes) + 32), np.float32)
+    for rate in (0.1, 0.5, 0.9):
         y = np.asarray(jaxreg.drop_block(KEY, x, rate, block_size=block_size))
         assert (y == 0).mean() == pytest.approx(rate, abs=0.01)
-        np.testing.assert_allclose(y[y != 0] * (1 - rate), 1, rtol=1e-5)
+        assert y.max() * (1 - rate) == pytest.approx(1, rel=1e-5)
+        assert ((y == 0) | (y == y.max())).all()
         # An opening removes whatever is not a union of whole blocks inside the map.
         holes = y[:4, ..., :8] == 0
         block = np.ones((1, *np.minimum(block_size, sizes), 1))
@@ -78,12 +80,9 @@ def test_a_dropped_branch_is_not_run():
             lambda x: jaxreg.drop_path(key, x, 0.25, mode="batch", branch=branch).mean()
         )(x)
 
-    results = np.array(
-        [
-            (y, g.sum())
-            for y, g in (step(key, jnp.ones((2, 2))) for key in jax.random.split(KEY, 300))
-        ]
-    )
+    x = np.ones((2, 2), np.float32)
+    steps = jax.device_get([step(key, x) for key in jax.random.split(KEY, 300)])
+    results = np.array([(y, gradient.sum()) for y, gradient in steps])
     jax.effects_barrier()
     np.testing.assert_allclose(np.unique(results), [0, 4])
     assert len(calls) == np.count_nonzero(results[:, 0]) == pytest.approx(225, abs=25)
@@ -122,7 +121,8 @@ def test_embedding_dropout_drops_words_and_not_positions():
     np.testing.assert_allclose(
         jaxreg.embedding_dropout(KEY, table, ids, 0.2), (table * kept / 0.8)[ids], rtol=1e-6
     )
-    gradient = jax.grad(lambda table: jaxreg.embedding_dropout(KEY, table, ids, 0.2).sum())(table)
+    slope = jax.jit(jax.grad(lambda table: jaxreg.embedding_dropout(KEY, table, ids, 0.2).sum()))
+    gradient = np.asarray(slope(table))
     np.testing.assert_allclose(
         gradient[:, 0], np.bincount(ids.ravel(), minlength=4000) * kept[:, 0] / 0.8, rtol=1e-6
     )

@@ -179,17 +179,22 @@ def test_each_shard_may_validate_its_own_rows():
 
 
 def test_candidates_in_every_form():
-    def penalty_of(candidates, make):
-        fit, score = lambda c, rows, weights: make(c)(jnp.ones(2)), lambda model, rows: model
-        return validation.cross_validate(
-            fit, score, X, candidates, FOLDS, chunk_size=8
-        ).mean.tolist()
+    def means(fit, candidates):
+        result = validation.cross_validate(fit, the_model, X, candidates, FOLDS, chunk_size=8)
+        return result.mean.tolist()
 
+    def the_model(model, rows):
+        return model
+
+    def l1(strength, rows, weights):
+        return jaxreg.l1(strength)(ones)
+
+    ones = np.ones(2, np.float32)
     for candidates in [(3, 1), np.array([3.0, 1.0]), range(3, 0, -2)]:
-        assert penalty_of(candidates, jaxreg.l1) == [6, 2]
-    assert penalty_of([jaxreg.l1(3.0), jaxreg.l1(1.0)], lambda penalty: penalty) == [6, 2]
+        assert means(l1, candidates) == [6, 2]
+    assert means(lambda penalty, *_: penalty(ones), [jaxreg.l1(3.0), jaxreg.l1(1.0)]) == [6, 2]
     pairs = validation.grid(strength=[2.0, 4.0], l1_ratio=[0.0, 1.0])
-    assert penalty_of(pairs, lambda c: jaxreg.elastic_net(**c)) == [2, 4, 4, 8]
+    assert means(lambda c, *_: jaxreg.elastic_net(**c)(ones), pairs) == [2, 4, 4, 8]
 
 
 def test_fit_is_traced_once_and_new_values_do_not_recompile():
