@@ -186,7 +186,7 @@ def integer(name: str, value: Any, low: int = 1) -> int:
     is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
     fix = "It cannot be traced: make it a static argument." if is_traced(value) else ""
     require_type(is_integer, f"{name} must be an integer", value, fix)
-    require(value >= low, f"{name} must be at least {low}", int(value))
+    require(int(value) >= low, f"{name} must be at least {low}", int(value))
     return int(value)
 
 
