@@ -59,11 +59,14 @@ def translate(
     interpolation: Interpolation = "bilinear",
     fill: Fill = 0,
 ) -> Transformed:
-    """Moves the picture right and down. The other arguments are those of `rotate`.
+    """Moves the picture right and down.
 
     Args:
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         x: Pixels to the right: one number, or one for each image.
         y: Pixels down.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What lies beyond the edges, as in `rotate`.
 
     Returns:
         The moved images or `Sample`.
@@ -81,12 +84,15 @@ def translate(
 def zoom(
     images: Images, factor: Amount, *, interpolation: Interpolation = "bilinear", fill: Fill = 0
 ) -> Transformed:
-    """Magnifies about the centre. The other arguments are those of `rotate`.
+    """Magnifies about the centre.
 
     It does not antialias. To shrink by much, use `resized_crop`.
 
     Args:
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         factor: One number, or one for each image. Below 1, the picture shrinks.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What lies beyond the edges, as in `rotate`.
 
     Returns:
         The zoomed images or `Sample`.
@@ -109,13 +115,16 @@ def shear(
     interpolation: Interpolation = "bilinear",
     fill: Fill = 0,
 ) -> Transformed:
-    """Slants the picture about its centre. The other arguments are those of `rotate`.
+    """Slants the picture about its centre.
 
     Both amounts are slopes, `tan(angle)`, within ±1.5. They are not degrees.
 
     Args:
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         x: Each row moves right by this times its distance below the centre.
         y: Then each column moves down by this times its distance right of the centre.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What lies beyond the edges, as in `rotate`.
 
     Returns:
         The slanted images or `Sample`.
@@ -142,12 +151,15 @@ def affine(
     interpolation: Interpolation = "bilinear",
     fill: Fill = 0,
 ) -> Transformed:
-    """Moves the point (x, y) to `matrix @ (x, y, 1)`. The other arguments are those of `rotate`.
+    """Moves the point (x, y) to `matrix @ (x, y, 1)`.
 
     Args:
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         matrix: Of shape [2, 3], or [batch, 2, 3]. Points are in pixels from the centre, with x to
             the right and y down.
         size: The output's (height, width), if it is not the input's.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What lies beyond the edges, as in `rotate`.
 
     Returns:
         The moved images or `Sample`.

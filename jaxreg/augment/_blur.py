@@ -20,7 +20,6 @@ from jaxreg.augment._sample import Images, Transformed
 _TRACED_RADIUS = 11
 
 
-@cpu.staged
 def _gaussian(sigma: Array, radius: int, trims: bool) -> Array:
     """The weights from `-radius` to `radius`. If it `trims`, they end at three deviations."""
     distance = jnp.abs(jnp.arange(-radius, radius + 1, dtype=sigma.dtype))
@@ -30,10 +29,15 @@ def _gaussian(sigma: Array, radius: int, trims: bool) -> Array:
     return weights / weights.sum()
 
 
+@cpu.staged
+def _padded_rows(image: Array, widths: list[tuple[int, int]]) -> Array:
+    return _pixels.rows(jnp.pad(image, widths, "reflect"))
+
+
 def _by_slices(axis: int, image: Array, weights: Array) -> Array:
     radius, length, step = len(weights) // 2, image.shape[axis], (1, image.shape[2])[axis]
     widths = [(radius, radius) if n == axis else (0, 0) for n in range(3)]
-    padded = cpu.staged(lambda: _pixels.rows(jnp.pad(image, widths, "reflect")))()
+    padded = _padded_rows(image, widths)
     return _resize.weighted(
         weights, lambda tap: lax.dynamic_slice_in_dim(padded, tap * step, length * step, axis)
     ).reshape(image.shape)
@@ -57,7 +61,6 @@ def _by_matrix(axis: int, image: Array, weights: Array) -> Array:
     return _resize.by_matrix(image, axis, weights, lambda tap: _neighbours(tap, weights, length))
 
 
-@cpu.staged
 def _convolve(image: Array, weights: Array, axis: int) -> Array:
     """Along one axis, with the image reflected at its edges."""
     *ways, slopes = (functools.partial(way, axis) for way in (_by_slices, _by_index, _by_matrix))
@@ -135,13 +138,16 @@ def random_blur(
     kernel_size: int | None = None,
     axis_name: AxisName = None,
 ) -> Transformed:
-    """Blurs each image by its own uniform deviation. See `gaussian_blur`.
+    """Blurs each image as `gaussian_blur` does, by its own uniform deviation.
 
     The default range is that of Chen et al., [SimCLR](https://arxiv.org/abs/2002.05709) (2020).
 
     Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         sigma: The range (low, high) of the deviation, or one number for a fixed one.
         probability: The chance that an image is blurred.
+        kernel_size: The kernel's odd width, as in `gaussian_blur`.
         axis_name: As in `random_flip`.
 
     Returns:

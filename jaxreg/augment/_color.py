@@ -35,9 +35,8 @@ def sharpness_one(image: Array, factor: Array) -> Array:
         for across in range(3)
     )
     smooth = ((around + 4 * dtypes.widen(rows)) / 13)[..., None]
-    blended = _alone(lambda tones, by: _tones.blend(tones, smooth, by))(rows[..., None], factor)[
-        ..., 0
-    ]
+    blend = _alone(lambda tones, amounts: _tones.blend(tones, *amounts))
+    blended = blend(rows[..., None], (smooth, factor))[..., 0]
     inner = _pixels.box_mask(
         image.shape, 1, 1, jnp.maximum(height - 2, 0), jnp.maximum(width - 2, 0)
     )
@@ -86,9 +85,18 @@ def adjust_brightness(
 def adjust_contrast(
     images: Images, factor: Amount, *, value_range: ValueRange = None
 ) -> Transformed:
-    """`mean + factor * (images - mean)`, clipped. See `adjust_brightness` for the arguments.
+    """`mean + factor * (images - mean)`, clipped.
 
     `mean` is the image's mean luma, or its mean over all bands if it does not have three.
+
+    Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        factor: One number, or one for each image. 1 changes nothing.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> import numpy as np
     >>> adjust_contrast(np.uint8([[[100], [140]]]), 2).tolist()
@@ -100,9 +108,18 @@ def adjust_contrast(
 def adjust_saturation(
     images: Images, factor: Amount, *, value_range: ValueRange = None
 ) -> Transformed:
-    """`luma + factor * (images - luma)`, clipped. See `adjust_brightness` for the arguments.
+    """`luma + factor * (images - luma)`, clipped.
 
     The images are RGB, or have one channel and stay as they are.
+
+    Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        factor: One number, or one for each image. 1 changes nothing.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> import numpy as np
     >>> adjust_saturation(np.uint8([[[200, 100, 100]]]), 0.5).tolist()
@@ -114,10 +131,19 @@ def adjust_saturation(
 def adjust_sharpness(
     images: Images, factor: Amount, *, value_range: ValueRange = None
 ) -> Transformed:
-    """`blurred + factor * (images - blurred)`, clipped. See `adjust_brightness` for the arguments.
+    """`blurred + factor * (images - blurred)`, clipped.
 
     The blur is Pillow's: a pixel has weight 5 and each of its eight neighbours has weight 1. The
     outermost pixels stay as they are.
+
+    Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        factor: One number, or one for each image. 1 changes nothing.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> import numpy as np
     >>> dot = np.pad(np.uint8([[130]]), 1)[..., None]
@@ -128,10 +154,13 @@ def adjust_sharpness(
 
 
 def adjust_hue(images: Images, shift: Amount, *, value_range: ValueRange = None) -> Transformed:
-    """Turns the HSV hue. The other arguments are those of `adjust_saturation`.
+    """Turns the HSV hue.
 
     Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
         shift: A share of the full circle, from -1 to 1: one number, or one for each image.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
 
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.
@@ -148,11 +177,14 @@ def adjust_hue(images: Images, shift: Amount, *, value_range: ValueRange = None)
 def adjust_gamma(
     images: Images, gamma: Amount, gain: Amount = 1.0, *, value_range: ValueRange = None
 ) -> Transformed:
-    """`gain * images ** gamma`, on a scale from 0 to 1, clipped. See `adjust_brightness`.
+    """`gain * images ** gamma`, on a scale from 0 to 1, clipped.
 
     Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
         gamma: A positive number, or one for each image. Above 1 it darkens the middle tones.
         gain: A factor on the result.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
 
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.
@@ -168,7 +200,15 @@ def adjust_gamma(
 
 
 def grayscale(images: Images, *, value_range: ValueRange = None) -> Transformed:
-    """Puts the luma, `0.299 R + 0.587 G + 0.114 B`, in every channel. See `adjust_saturation`.
+    """Puts the luma, `0.299 R + 0.587 G + 0.114 B`, in every channel.
+
+    Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> import numpy as np
     >>> grayscale(np.uint8([[[255, 0, 0]]])).tolist()

@@ -86,6 +86,9 @@ def random_crop(
 ) -> Transformed:
     """Pads each image, and cuts a window from it at a uniformly random place.
 
+    With `padding=4` it is the CIFAR recipe of He et al., [Deep Residual
+    Learning](https://arxiv.org/abs/1512.03385) (2016).
+
     Args:
         key: A PRNG key.
         images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.

@@ -1,6 +1,5 @@
 """Cutout and random erasing: a box of each image is painted over."""
 
-import math
 from typing import Any
 
 import jax.numpy as jnp
@@ -17,34 +16,21 @@ from jaxreg.augment._sample import Images, Transformed
 from jaxreg.augment._sampling import Fill, Sampling
 
 
-def _noise(image: Array, draws: Draws, box: tuple[Array, ...], max_share: float) -> Array:
-    """Rows that are independent noise within the box, which is at most this share of the image."""
+def _noise(image: Array, draws: Draws, box: tuple[Array, ...]) -> Array:
+    """Rows that are independent noise within the box, whose values are numbered row by row."""
     (rows, columns, channels), (top, left, _, width) = image.shape, map(_pixels.whole, box)
-
-    def at(draws: Draws, index: Array) -> Array:
-        words = draws.noise(index, (rows + 2) * columns * channels)
-        if jnp.issubdtype(image.dtype, jnp.floating):
-            return bits.normal(words).astype(image.dtype)
-        return (words >> (32 - 8 * image.dtype.itemsize)).astype(image.dtype)
-
-    def copied(draws: Draws, starts: Array) -> Array:
-        # Only as much is drawn as the largest box holds, with its sides rounded up. Margins of one
-        # row let each row be a plain copy from it, wherever the box lies.
-        pixels = min(math.ceil(max_share * rows * columns) + rows + columns, rows * columns)
-        table = cpu.staged(at)(draws, jnp.arange((pixels + 2 * columns) * channels))
-        return _pixels.runs(table, starts, columns * channels)
-
-    def in_place(draws: Draws, starts: Array) -> Array:
-        return at(draws, starts[:, None] + jnp.arange(columns * channels, dtype=np.int32)[None])
-
     starts = (columns + (jnp.arange(rows, dtype=np.int32) - top) * width - left) * channels
-    return cpu.instead(copied, in_place, draws, cpu.stored(starts))
+    index = starts[:, None] + jnp.arange(columns * channels, dtype=np.int32)[None]
+    words = draws.noise(index, (rows + 2) * columns * channels)
+    if jnp.issubdtype(image.dtype, jnp.floating):
+        return bits.normal(words).astype(image.dtype)
+    return (words >> (32 - 8 * image.dtype.itemsize)).astype(image.dtype)
 
 
-def _erase(image: Array, draws: Draws, box: Any, sampling: Sampling, max_share: float) -> Array:
+def _erase(image: Array, draws: Draws, box: Any, sampling: Sampling) -> Array:
     """Paints over the box (top, left, height, width)."""
     if sampling.border == "noise":
-        paint = _noise(image, draws, box, max_share)
+        paint = _noise(image, draws, box)
     else:
         paint = _pixels.along_row(sampling.fill, image.shape[1])
     inside = _pixels.box_mask(image.shape, *box)
@@ -59,7 +45,7 @@ def _paint(images: Array, fill: Fill) -> Sampling:
 @_batch.on_images
 def _cutout(image: Array, draws: Draws, size: Any, *, sampling: Sampling) -> Array:
     box = _draws.clipped_box(draws.uniform(2), image.shape[:2], [jnp.round(side) for side in size])
-    return _erase(image, draws, box, sampling, 1.0)
+    return _erase(image, draws, box, sampling)
 
 
 def cutout(
@@ -104,13 +90,11 @@ def _random_box(uniform: Array, sides: Any, probability: Array, scale: Any, rati
     return top, _draws.below(uniform[1], columns - width + 1), height, width
 
 
-@_batch.per_example("max_share")
+@_batch.per_example()
 @_batch.on_images
-def _random_erasing(
-    image: Array, draws: Draws, *knobs: Any, sampling: Sampling, max_share: float
-) -> Array:
+def _random_erasing(image: Array, draws: Draws, *knobs: Any, sampling: Sampling) -> Array:
     box = _random_box(draws.uniform(2 * TRIES + 3), image.shape[:2], *knobs)
-    return _erase(image, draws, box, sampling, max_share)
+    return _erase(image, draws, box, sampling)
 
 
 def random_erasing(
@@ -125,15 +109,17 @@ def random_erasing(
 ) -> Transformed:
     """With the given probability, paints over a box of random size that lies within the image.
 
-    A box that does not fit is drawn again. After ten tries, the image is left alone. From Zhong
-    et al., [Random Erasing Data Augmentation](https://arxiv.org/abs/1708.04896) (2020). The other
-    arguments are those of `cutout`.
+    A box that does not fit is drawn again. After ten tries, the image is left alone. From Zhong et
+    al., [Random Erasing Data Augmentation](https://arxiv.org/abs/1708.04896) (2020).
 
     Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         probability: The chance that an image is erased.
         scale: The range of the box's share of the area, which is uniform.
         ratio: The range of its height over its width, which is log-uniform.
         fill: As in `cutout`. "noise" suits images that are already normalized.
+        axis_name: The mesh axes that split the batch, as in `random_flip`.
 
     Returns:
         The images or `Sample`.
@@ -152,7 +138,5 @@ def random_erasing(
         scale,
         _inputs.interval("ratio", ratio),
         sampling=_paint(sample.images, fill),
-        # Rounded up, so that a sweep over the scale seldom compiles again.
-        max_share=1.0 if checks.is_traced(scale[1]) else math.ceil(scale[1] * 6) / 6,
         axis_name=axis_name,
     )

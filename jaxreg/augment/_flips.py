@@ -58,11 +58,13 @@ def random_flip(
     direction: Direction = "horizontal",
     axis_name: AxisName = None,
 ) -> Transformed:
-    """Flips each image or clip independently. The other arguments are those of `flip`.
+    """Flips each image or clip independently.
 
     Args:
         key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         probability: The chance of a flip.
+        direction: "horizontal" or "vertical".
         axis_name: Under `pmap` or `shard_map`, the axes that split the batch. With a replicated
             key, each image then gets the draws that it would on one device. `shard_map` needs it
             only with `check_vma=False`. Every random transform takes it.

@@ -43,6 +43,8 @@ def color_jitter(
     Only the changes that you name are made. If you name none, brightness, contrast and saturation
     are 0.4, as in the usual ImageNet recipe. The first two take any number of bands.
 
+    That recipe is described by He et al., [Bag of Tricks](https://arxiv.org/abs/1812.01187) (2019).
+
     Args:
         key: A PRNG key.
         images: As in `adjust_brightness`.

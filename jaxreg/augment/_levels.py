@@ -63,7 +63,15 @@ def equalize_one(image: Array) -> Array:
 
 
 def invert(images: Images, *, value_range: ValueRange = None) -> Transformed:
-    """The negative: `white - images`. See `adjust_brightness` for the arguments.
+    """The negative: `white - images`.
+
+    Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> invert(np.uint8([[[0, 100, 255]]])).tolist()
     [[[255, 155, 0]]]
@@ -79,10 +87,13 @@ def _solarize(example: Sample, threshold: Array, *, value_range: Any) -> Sample:
 
 
 def solarize(images: Images, threshold: Amount, *, value_range: ValueRange = None) -> Transformed:
-    """Inverts the brightest values. The other arguments are those of `adjust_brightness`.
+    """Inverts the brightest values.
 
     Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
         threshold: The lowest value to invert, in the images' own units, or one for each image.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
 
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.
@@ -107,10 +118,13 @@ def solarize(images: Images, threshold: Amount, *, value_range: ValueRange = Non
 
 
 def posterize(images: Images, bits: Amount, *, value_range: ValueRange = None) -> Transformed:
-    """Keeps the highest bits of each 8-bit level. See `adjust_brightness` for the other arguments.
+    """Keeps the highest bits of each 8-bit level.
 
     Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
         bits: From 0, which gives black, to 8, which changes nothing.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
 
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.
@@ -126,7 +140,13 @@ def posterize(images: Images, bits: Amount, *, value_range: ValueRange = None) -
 def autocontrast(images: Images, *, value_range: ValueRange = None) -> Transformed:
     """Stretches each channel of each image from black to white. A flat channel stays as it is.
 
-    See `adjust_brightness` for the arguments.
+    Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> autocontrast(np.uint8([[[50], [60], [100]]])).tolist()
     [[[0], [51], [255]]]
@@ -143,8 +163,15 @@ def _equalize(batch: Sample, *, value_range: Any) -> Sample:
 def equalize(images: Images, *, value_range: ValueRange = None) -> Transformed:
     """Flattens the 256-bin histogram of each channel of each image, exactly as Pillow does.
 
-    A channel with fewer than 255 pixels below its brightest level stays as it is. See
-    `adjust_brightness` for the arguments.
+    A channel with fewer than 255 pixels below its brightest level stays as it is.
+
+    Args:
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+
+    Returns:
+        The images or `Sample`, in the same dtype and on the same scale.
 
     >>> dim = np.repeat(np.uint8([10, 11, 12, 13]), 255).reshape(4, 255, 1)
     >>> equalize(dim)[:, 0, 0].tolist()

@@ -175,12 +175,19 @@ def cutmix(
 
     The box has a uniform centre and sides `sqrt(1 - λ)` times the image's, with λ drawn from
     Beta(alpha, alpha). The edges may clip it, and the labels follow the pixels that remain. The
-    images keep their dtype. The other arguments are those of `mixup`. From Yun et al.,
-    [CutMix](https://arxiv.org/abs/1905.04899) (2019).
+    images keep their dtype. From Yun et al., [CutMix](https://arxiv.org/abs/1905.04899) (2019).
 
     Args:
+        key: A PRNG key.
         images: A batch of images or clips, or a `Sample`, whose masks get the same boxes.
         labels: As in `mixup`. A `Sample` with masks needs none.
+        alpha: The strength. 0 mixes nothing, and 1 makes λ uniform.
+        num_classes: The number of classes, which class indices need.
+        probability: The chance that an example is mixed at all.
+        per_example: False makes one set of draws for the whole batch.
+        ignore_index: A label that marks padding, which is treated as in `mixup`.
+        mask: [batch]: False for padding.
+        axis_name: The mesh axes that split the batch, as in `random_flip`.
 
     Returns:
         The mixed images or `Sample`, and the soft labels. With no labels, the `Sample` alone.
@@ -212,11 +219,20 @@ def mixup_or_cutmix(
 ) -> tuple[Transformed, Array]:
     """Gives each example `cutmix` with `switch_probability`, and otherwise `mixup`.
 
-    The defaults are DeiT's. The other arguments are those of `mixup`.
+    The defaults are those of Touvron et al., [DeiT](https://arxiv.org/abs/2012.12877) (2021).
 
     Args:
+        key: A PRNG key.
+        images: A batch of images or clips.
+        labels: Class indices of shape [batch], or floats of shape [batch, ..., classes].
         alpha: One number for both, or (mixup's, CutMix's). If one is 0, the other always applies.
+        num_classes: The number of classes, which class indices need.
         switch_probability: The chance of CutMix.
+        probability: The chance that an example is mixed at all.
+        per_example: False makes one set of draws for the whole batch.
+        ignore_index: A label that marks padding, which is treated as in `mixup`.
+        mask: [batch]: False for padding.
+        axis_name: The mesh axes that split the batch, as in `random_flip`.
 
     Returns:
         The mixed images, in float32 on the same scale if they were integers, and the soft labels.

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import cpu, dtypes, sharding
+from jaxreg._core import dtypes, sharding
 from jaxreg.augment import _batch, _draws, _pixels, _sample
 from jaxreg.augment._sample import Sample
 
@@ -70,7 +70,6 @@ def _paste(values: Array, boxes: tuple[Array, ...], axes: Any) -> Array:
     return pasted.reshape(values.shape)
 
 
-@cpu.staged
 def _mix_sample(name: str, sample: Sample, plans: tuple[Array, ...], axes: Any) -> Sample:
     images, masks, (weights, *boxes) = sample.images, sample.masks, plans
     dtype = images.dtype if jnp.issubdtype(images.dtype, jnp.inexact) else np.float32
@@ -122,7 +121,7 @@ def mix(
         draws = _draws.Draws(key, jnp.where(each, _batch.positions(labels.shape[0], axes), 0))
         knobs = [jnp.asarray(knob).astype(np.float32) for knob in knobs]
         plan = jax.vmap(lambda draws, pairs: _plan(draws, pairs, knobs, sides), (_draws.EACH, 0))
-        plans = cpu.staged(plan)(draws, pairs)
+        plans = plan(draws, pairs)
         shares = (
             plans[0] if sides is None else plans[0] + plans[3] * plans[4] / (sides[0] * sides[1])
         )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxreg._core import checks, cpu, dtypes
+from jaxreg._core import checks, dtypes
 from jaxreg.augment import _batch, _inputs, _pixels, _sample
 from jaxreg.augment._inputs import Amount
 from jaxreg.augment._sample import Sample, Transformed
@@ -30,14 +30,8 @@ def to_unit(values: Array, value_range: Any) -> Array:
     return (values - black) / (white - black)
 
 
-def _scanned(image: Array) -> Array:
-    """Where the image is to be poisoned: everywhere, if any value is on another scale."""
-    found = cpu.staged(lambda: _pixels.is_off_scale(_pixels.rows(image)).any(0).any())()
-    return jnp.broadcast_to(found, image.shape)
-
-
-def _probed(image: Array) -> Array:
-    """The same with no second pass: one row stands for the image, and a stray value for itself."""
+def _is_off_scale(image: Array) -> Array:
+    """One row stands for the image, and a stray value for itself, which spares a second pass."""
     middle = lax.dynamic_index_in_dim(image, image.shape[0] // 2)
     return _pixels.is_off_scale(middle).any() | _pixels.is_off_scale(image)
 
@@ -52,7 +46,7 @@ def within(value_range: Any, change: Callable[[Sample], Sample], example: Sample
     if value_range is not None:
         black, white = _ends(value_range, image.dtype)
         result = _pixels.narrow(black + result * (white - black), example.images.dtype, True)
-    valid = ~cpu.instead(_scanned, _probed, lax.stop_gradient(image))
+    valid = ~_is_off_scale(lax.stop_gradient(image))
     return changed.replace(images=_sample.poison(result, valid))
 
 

@@ -145,7 +145,18 @@ def trivial_augment(
 
     The ranges are the wide ones of Müller and Hutter,
     [TrivialAugment](https://arxiv.org/abs/2103.10158) (2021), as in torchvision's
-    `TrivialAugmentWide`. The arguments are those of `rand_augment` in torchvision's convention.
+    `TrivialAugmentWide`.
+
+    Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, clips, or a `Sample`. They are uint8,
+            uint16, or floats from 0 to 1.
+        operations: Names to draw from, in place of all. `rand_augment` lists them, as
+            torchvision's.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What lies beyond the edges, as in `rotate`. By default it is black.
+        value_range: (black, white), for images on another scale, as in `adjust_brightness`.
+        axis_name: The mesh axes that split the batch, as in `random_flip`.
 
     Returns:
         The images or `Sample`, in the same dtype and on the same scale.

@@ -28,10 +28,14 @@ def random_rotate(
     fill: Fill = 0,
     axis_name: AxisName = None,
 ) -> Transformed:
-    """Rotates each image by its own uniform angle. The other arguments are those of `rotate`.
+    """Rotates each image by its own uniform angle.
 
     Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         max_degrees: The largest angle either way, or a range (low, high), counter-clockwise.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What lies beyond the edges, as in `rotate`.
         axis_name: As in `random_flip`.
 
     Returns:
@@ -91,15 +95,20 @@ def random_affine(
     """Shears, zooms, rotates and moves each image by its own uniform draws, sampling it once.
 
     Only the changes that you name are made. If you name none, they are `max_degrees=15`,
-    `max_translate=0.1` and `scale=(0.9, 1.1)`. The other arguments are those of `random_rotate`.
+    `max_translate=0.1` and `scale=(0.9, 1.1)`.
 
     Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         max_degrees: The largest rotation either way, or a range (low, high), counter-clockwise.
         max_translate: The largest shift, as a share of the side: one number, or (x, y).
         scale: The (low, high) range of the zoom factor.
         max_shear: The largest slope, as in `shear`: one number, or (x, y).
         shear_degrees: The shear as angles, in torchvision's forms: the largest along x, a range
             along x, or (x low, x high, y low, y high). Their signs are those of `shear`.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What lies beyond the edges, as in `rotate`.
+        axis_name: The mesh axes that split the batch, as in `random_flip`.
 
     Returns:
         The moved images or `Sample`.

@@ -100,10 +100,13 @@ def random_resized_crop(
     al., [Going Deeper with Convolutions](https://arxiv.org/abs/1409.4842) (2015).
 
     Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
         size: The output's side, or its (height, width). By default it is the image's.
         scale: The range of the box's share of the area, which is uniform. Above 1, the box may
             pass the image's edges, and the upper end cannot be traced.
         ratio: The range of its width over its height, which is log-uniform.
+        interpolation: "nearest", "bilinear" or "bicubic".
         fill: What lies beyond the edges: a value in the images' units, or one for each channel.
         axis_name: As in `random_flip`.
 
@@ -153,13 +156,18 @@ def scale_jitter(
 ) -> Transformed:
     """Resizes each image by a random factor, then crops or pads it to `size` at a random place.
 
-    The aspect is kept. `scale=(0.1, 2.0)` is the large-scale jitter of Ghiasi et al.,
-    [Simple Copy-Paste](https://arxiv.org/abs/2012.07177) (2021). The other arguments are those of
-    `random_resized_crop`.
+    The aspect is kept. `scale=(0.1, 2.0)` is the large-scale jitter of Ghiasi et al., [Simple
+    Copy-Paste](https://arxiv.org/abs/2012.07177) (2021).
 
     Args:
+        key: A PRNG key.
+        images: [batch, height, width, channels], one image, a batch of clips, or a `Sample`.
+        size: The output's side, or its (height, width). By default it is the image's.
         scale: The range of the uniform factor on the sides. At 1, the whole image just fits in
             the output. If the lower end is traced, it must be at least 0.1.
+        interpolation: "nearest", "bilinear" or "bicubic".
+        fill: What pads the picture: a value in the images' units, or one for each channel.
+        axis_name: The mesh axes that split the batch, as in `random_flip`.
 
     Returns:
         The rescaled images or `Sample`.

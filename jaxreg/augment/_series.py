@@ -101,12 +101,15 @@ def random_time_crop(
     lengths: ArrayLike | None = None,
     axis_name: AxisName = None,
 ) -> Array:
-    """Cuts consecutive steps from each series, at a uniform place. See `random_time_shift`.
+    """Cuts consecutive steps from each series, at a uniform place.
 
     Args:
+        key: A PRNG key.
+        x: [batch, time, features], or with a last axis of channels.
         size: The number of steps to keep.
         lengths: The number of real steps in each series. The window lies within them. If they are
             too few, it starts at 0, and so holds `minimum(lengths, size)` real steps.
+        axis_name: The mesh axes that split the batch, as in `random_flip`.
 
     Returns:
         [batch, size, features].

@@ -1,8 +1,10 @@
 """The formulas of brightness, contrast, saturation and hue, which chain without rounding."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -33,6 +35,9 @@ class Tones(NamedTuple):
         return self._replace(values=values, rgb=rgb)
 
 
+Step: TypeAlias = Callable[[Tones, Any], Tones]
+
+
 def _broadcast(image: Array) -> list[Array]:
     return [jnp.broadcast_to(plane, image.shape) for plane in jnp.split(image, 3, -1)]
 
@@ -42,14 +47,35 @@ def _gathered(image: Array) -> list[Array]:
     return [jnp.take(image, np.full(3, channel, np.int32), 2, mode="clip") for channel in range(3)]
 
 
-def adjust(image: Array, *steps: tuple[Callable[[Tones, Any], Tones], Any], pillow: bool) -> Array:
-    """Applies each step by its amount. Like `pillow`, it can round what uint8 is blended with."""
+def _at_once(steps: Sequence[Step], pillow: bool, image: Array, amounts: list[Any]) -> Array:
     rgb = cpu.instead(_broadcast, _gathered, image) if image.shape[2] == 3 else []
     values, *rgb = map(dtypes.widen, (image, *rgb))
     tones = Tones(values, rgb, _pixels.white(image), pillow and image.dtype == np.uint8)
-    for step, amount in steps:
-        tones = step(tones, jnp.asarray(amount, values.dtype))
+    for step, amount in zip(steps, amounts, strict=True):
+        tones = step(tones, amount)
     return _pixels.narrow(tones.values, image.dtype)
+
+
+def _in_turn(steps: Sequence[Step], image: Array, amounts: list[Any]) -> Array:
+    """The same for floats, a step at a time. Its gradient need not pass back three more images."""
+    values = dtypes.widen(image)
+    for step, amount in zip(steps, amounts, strict=True):
+        # The hue reads each value many times.
+        values = cpu.stored(values) if step is hue and len(steps) > 1 else values
+        rgb = jnp.split(values, 3, -1) if image.shape[2] == 3 else []
+        values = step(Tones(values, rgb, 1.0, False), amount).values
+    return values.astype(image.dtype)
+
+
+def adjust(image: Array, *changes: tuple[Step, Any], pillow: bool) -> Array:
+    """Applies each step by its amount. Like `pillow`, it can round what uint8 is blended with."""
+    steps = [step for step, _ in changes]
+    amounts = [amount for _, amount in changes]
+    amounts = jax.tree.map(lambda x: jnp.asarray(x, dtypes.wide(image.dtype)), amounts)
+    at_once = functools.partial(_at_once, steps, pillow)
+    if jnp.issubdtype(image.dtype, jnp.integer):
+        return at_once(image, amounts)
+    return cpu.instead(functools.partial(_in_turn, steps), at_once, image, amounts)
 
 
 def _luma(rgb: Any) -> Array:
@@ -73,7 +99,14 @@ def contrast(tones: Tones, factor: Array) -> Tones:
 
 
 def saturation(tones: Tones, factor: Array) -> Tones:
-    return blend(tones, _luma(tones.rgb), factor) if tones.rgb else tones
+    return blend(tones, cpu.to_rgb(_luma(tones.rgb)), factor) if tones.rgb else tones
+
+
+@cpu.staged
+def _from_primaries(shift: Array) -> Array:
+    """The shift less the hues of red, green and blue, in sixths of a turn from -5 to 1."""
+    offset = 6 * shift - jnp.asarray([[[0, 2, 4]]], shift.dtype)
+    return offset - 6 * jnp.ceil((offset - 1) / 6)
 
 
 def hue(tones: Tones, shift: Array) -> Tones:
@@ -86,8 +119,8 @@ def hue(tones: Tones, shift: Array) -> Tones:
     # The hue in sixths of a turn, times the chroma. Kept so, it needs no division, even for greys.
     angle = jnp.where(green == high, blue - red + 2 * chroma, red - green + 4 * chroma)
     angle = jnp.where(red == high, green - blue, angle)
+    high, chroma, angle = map(cpu.to_rgb, (high, chroma, angle))
     # A channel is the lower, the farther round the circle its primary is, the shorter way.
-    offset = 6 * shift - jnp.asarray([[[0, 2, 4]]], high.dtype)
-    away = jnp.abs(angle + (offset - 6 * jnp.ceil((offset - 1) / 6)) * chroma)
+    away = jnp.abs(angle + _from_primaries(shift) * chroma)
     turned = high - _pixels.clip(jnp.minimum(away, 6 * chroma - away) - chroma, 0.0, chroma)
     return tones._replace(values=turned, rgb=[])

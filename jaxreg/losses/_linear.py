@@ -43,6 +43,9 @@ def linear_cross_entropy(
     `entropy_bonus * entropy(logits)`. The gradient is made along with the value, so it takes no
     more matrix products than with whole logits.
 
+    Wijmans et al., [Cut Your Losses](https://arxiv.org/abs/2411.09009) (2025), show how much of a
+    language model's memory the logits take.
+
     Args:
         hidden: `[..., features]`.
         kernel: `[features, classes]`. For tied embeddings, pass `embedding.T`.
@@ -143,6 +146,9 @@ def token_statistics(
 
     These are the parts of a policy-gradient, preference or distillation loss. All are
     differentiable, and the backward pass makes each chunk's logits again.
+
+    The divergence is the penalty of Ziegler et al., [Fine-Tuning Language Models from Human
+    Preferences](https://arxiv.org/abs/1909.08593) (2019).
 
     Args:
         hidden: `[..., features]`.

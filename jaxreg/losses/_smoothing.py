@@ -18,7 +18,7 @@ from jaxreg.losses._softmax import Classes, masked, times
 def smoothed_cross_entropy(
     logits: ArrayLike,
     labels: ArrayLike,
-    smoothing: ArrayLike,
+    smoothing: ArrayLike = 0.0,
     *,
     spread: Literal["all", "others"] = "all",
     z_loss: ArrayLike = 0.0,
@@ -113,7 +113,7 @@ def _smoothed(
 def smoothed_binary_cross_entropy(
     logits: ArrayLike,
     labels: ArrayLike,
-    smoothing: ArrayLike,
+    smoothing: ArrayLike = 0.0,
     *,
     positive_weight: ArrayLike = 1.0,
     where: ArrayLike | None = None,
@@ -121,6 +121,7 @@ def smoothed_binary_cross_entropy(
     """Sigmoid cross-entropy against the target `t = (1 - smoothing) * labels + smoothing / 2`.
 
     With `p = sigmoid(logits)`, the loss is `-positive_weight * t * log(p) - (1 - t) * log(1 - p)`.
+    It is the smoothing of Szegedy et al., 2016, https://arxiv.org/abs/1512.00567, for two classes.
 
     Args:
         logits: Of any shape, with one logit for each decision.

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks, dtypes, sharding
 from jaxreg._core.sharding import AxisName
+from jaxreg.noise._attention_padding import cleaned
 from jaxreg.noise._attention_tiles import attend
 from jaxreg.noise._attention_weights import Block, Form, Pairs
 
@@ -59,16 +60,6 @@ def _segments(ids: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
     return query[..., None, :, None], key_[..., None, None, :].astype(query.dtype)
 
 
-def _cleaned(x: Array, heads: int) -> tuple[Array, Array]:
-    """`x` with its heads first and 0 in each row that is not finite, and the flags of those rows.
-
-    A weight of 0 does not stop a NaN in a matrix product.
-    """
-    broken = ~jnp.isfinite(dtypes.widen(x).sum(-1, keepdims=True))
-    x, broken = jnp.where(broken, 0, x).swapaxes(-2, -3), broken.swapaxes(-2, -3)
-    return x, jnp.repeat(broken, heads // x.shape[-3], -3)
-
-
 def _attention(
     block: Block,
     scale: Array,
@@ -80,17 +71,12 @@ def _attention(
     with_weights: bool,
 ) -> tuple[Array, Array | None]:
     """`block` comes with the lengths before the heads, and without the places and positions."""
-    dtype, heads, pairs = block.query.dtype, block.query.shape[-2], block.pairs
-    wide = dtypes.wide(dtype)
-    query, broken_query = _cleaned(block.query, heads)
-    query = (query.astype(wide) * scale.astype(wide)).astype(dtype)
-    key_, value = (x.astype(dtype) for x in (block.key_, block.value))
-    (key_, broken_key), (value, broken_value) = _cleaned(key_, heads), _cleaned(value, heads)
-    pairs = pairs._replace(broken=(broken_query, (broken_key | broken_value).mT))
-    key_, value = key_.mT, value.mT
+    query, dtype, pairs = block.query, block.query.dtype, block.pairs
+    key_, value = block.key_.astype(dtype), block.value.astype(dtype)
 
     # Only their type is read. Shards of a batch that share the mask must not be told apart by it.
-    logits = jnp.zeros((*query.shape[:-1], key_.shape[-1]), bool)
+    *batch, length, heads, _ = query.shape
+    logits = jnp.zeros((*batch, heads, length, key_.shape[-3]), bool)
     if not shared and (axes := sharding.varying((query, key_, value, pairs))):
         logits = lax.pcast(logits, axes, to="varying")
     rows, columns = (sharding.positions(logits, a % logits.ndim).astype(np.int32) for a in (-2, -1))
@@ -102,8 +88,10 @@ def _attention(
         form = dataclasses.replace(form, whole=tuple(whole))
         pairs = pairs._replace(positions=positions)
 
-    block = block._replace(query=query, key_=key_, value=value, pairs=pairs)
-    return attend(block, form, with_weights)
+    block = cleaned(block._replace(key_=key_, value=value, pairs=pairs), form)
+    query, key_, value = (x.swapaxes(-2, -3) for x in block[:3])
+    query = (dtypes.widen(query) * scale.astype(dtypes.wide(dtype))).astype(dtype)
+    return attend(block._replace(query=query, key_=key_, value=value), form, with_weights)
 
 
 @functools.partial(jax.jit, static_argnames=("form", "shared", "axis_name", "with_weights"))
@@ -195,6 +183,12 @@ def dropout_attention(
     if bias is not None:
         bias = checks.broadcastable("bias", floats("bias", bias), shape)
     if mask is not None:
+        given, padding = checks.array("mask", mask).shape, (*shape[:-3], shape[-1])
+        if given == padding and len(given) == 2 and given[0] not in (1, shape[-2]):
+            raise ValueError(
+                f"mask has shape {given}, which does not broadcast to {shape}. If it marks the "
+                "real keys of each example, pass mask[:, None, None, :]."
+            )
         mask, valid = checks.mask("mask", mask, shape)
     if soft_cap is not None:
         soft_cap = checks.number("soft_cap", soft_cap, 0, above=True)

@@ -5,6 +5,7 @@ Rabe and Staats, "Self-attention Does Not Need O(n^2) Memory", 2021, and Dao et 
 transposes that into the backward pass, so both modes and higher orders work.
 """
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -206,11 +207,15 @@ def _tiled_jvp(form: Form, plan: Plan, primals: Any, tangents: Any) -> tuple[Sum
 
 def attend(block: Block, form: Form, with_weights: bool) -> tuple[Array, Array | None]:
     """The output, `[*batch, length, heads, depth]`, and the softmax if it is asked for."""
-    area = block.query.shape[-2] * block.key_.shape[-1]
+    area = block.query.shape[-2] * block.key_.shape[-2]
     if with_weights or form.einsums or jax.export.is_symbolic_dim(area) or area <= _SHORT**2:
         sums, weights = weigh(block, form)
         weights = normalized(weights, sums, block) if with_weights else None
         return _finished(sums, block).values, weights
+    # Tiles are cut from `[..., depth, length]`, so that the products which make the gradients of
+    # the key and the value need not transpose the weights.
+    block = block._replace(key_=block.key_.mT, value=block.value.mT)
+    form = dataclasses.replace(form, axes="dk")
     # Under `shard_map`, a shared operand then has its gradient summed once, and not in each tile.
     axes = sharding.varying(block)
 

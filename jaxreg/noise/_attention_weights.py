@@ -13,9 +13,6 @@ from jax import Array, lax
 from jaxreg._core import bits, dtypes
 from jaxreg.noise._common import gain
 
-# A bias below this leaves a weight of exactly 0, so it is an additive mask.
-_HIDING = -1000
-
 
 class Pairs(NamedTuple):
     """What is known of each pair of a query and a key. All broadcast to the logits, at their rank.
@@ -33,10 +30,9 @@ class Pairs(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The operands. The query is scaled, and `[*batch, heads, length, depth]`.
+    """The operands, as `[*batch, heads, length, depth]`, with the query scaled.
 
-    The key and the value are `[*batch, heads, depth, length]`, which gives their gradients the
-    faster order of operands on CPU. `valid` is False if a traced argument failed its check.
+    `valid` is False if a traced argument failed its check.
     """
 
     query: Array
@@ -59,6 +55,7 @@ class Form:
         whole: The shape of the logits over all shards, which the dropout mask is drawn for.
         precision: Of the two products.
         einsums: The user's own two products, if any.
+        axes: The last two axes of the key and the value: "kd" for length and depth, or "dk".
     """
 
     window: tuple[int | None, int | None]
@@ -66,6 +63,7 @@ class Form:
     whole: tuple[int, ...]
     precision: Any
     einsums: tuple[Callable[..., Array], ...] | None
+    axes: str = "kd"
 
 
 class Sums(NamedTuple):
@@ -103,10 +101,10 @@ def _logits(block: Block, form: Form) -> Array:
     query, key_ = block.query, block.key_
     if form.einsums:
         key_ = jnp.repeat(key_, query.shape[-3] // key_.shape[-3], -3)
-        operands = query.swapaxes(-2, -3), jnp.moveaxis(key_, -1, -3)
+        operands = query.swapaxes(-2, -3), key_.swapaxes(-2, -3)
         logits = dtypes.widen(form.einsums[0]("...qhd,...khd->...hqk", *operands))
     else:
-        logits = _product(query, key_, "...qd,...dk->...qk", form.precision)
+        logits = _product(query, key_, f"...qd,...{form.axes}->...qk", form.precision)
     if block.soft_cap is not None:
         logits = block.soft_cap * jnp.tanh(logits / block.soft_cap)
     return logits if block.pairs.bias is None else logits + block.pairs.bias.astype(logits.dtype)
@@ -115,28 +113,37 @@ def _logits(block: Block, form: Form) -> Array:
 def _mix(weights: Array, value: Array, form: Form) -> Array:
     weights = weights.astype(value.dtype)
     if not form.einsums:
-        return _product(weights, value, "...qk,...dk->...qd", form.precision)
-    value = jnp.moveaxis(jnp.repeat(value, weights.shape[-3] // value.shape[-3], -3), -1, -3)
+        return _product(weights, value, f"...qk,...{form.axes}->...qd", form.precision)
+    value = jnp.repeat(value, weights.shape[-3] // value.shape[-3], -3).swapaxes(-2, -3)
     return dtypes.widen(form.einsums[1]("...hqk,...khd->...qhd", weights, value)).swapaxes(-2, -3)
 
 
+def masks(pairs: Pairs, form: Form) -> list[Array]:
+    """A query sees the keys for which all of these are True."""
+    (query, key_), (before, after), result = pairs.places, form.window, [*pairs.masks]
+    if before is not None:
+        result.append(key_ >= query - before)
+    if after is not None:
+        result.append(key_ <= query + after)
+    if pairs.segments is not None:
+        result.append(jnp.equal(*pairs.segments))
+    return result
+
+
+def bias_mask(pairs: Pairs) -> list[Array]:
+    """False where the bias is so low that it leaves a weight of 0, as an additive mask does."""
+    return [] if pairs.bias is None else [pairs.bias.real > -1000]
+
+
 def _masked(logits: Array, pairs: Pairs, form: Form) -> Array:
-    (query, key_), (before, after), masks = pairs.places, form.window, [*pairs.masks]
     if pairs.broken is not None:
         # The largest float, as a row's peak, tells that the row is broken. Unlike NaN, it does not
         # reach the gradients of the other rows.
-        broken = jnp.logical_or(*pairs.broken)
-        broken = broken if pairs.bias is None else broken & (pairs.bias.real > _HIDING)
+        broken = functools.reduce(jnp.logical_and, bias_mask(pairs), jnp.logical_or(*pairs.broken))
         logits = jnp.where(broken, jnp.finfo(logits.dtype).max, logits)
-    if before is not None:
-        masks.append(key_ >= query - before)
-    if after is not None:
-        masks.append(key_ <= query + after)
-    if pairs.segments is not None:
-        masks.append(jnp.equal(*pairs.segments))
-    return (
-        jnp.where(functools.reduce(jnp.logical_and, masks), logits, -jnp.inf) if masks else logits
-    )
+    if seen := masks(pairs, form):
+        logits = jnp.where(functools.reduce(jnp.logical_and, seen), logits, -jnp.inf)
+    return logits
 
 
 def weigh(block: Block, form: Form, peak: Array | None = None) -> tuple[Sums, Array]:

@@ -183,3 +183,9 @@ def test_bytes_keep_their_dtype_under_strict_promotion():
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         for transform in ANY_CHANNELS[:-1] + COLOR:
             assert jax.tree.leaves(jax.eval_shape(transform, BYTES))[0].dtype == np.uint8
+
+
+def test_images_paired_with_their_masks_are_pointed_to_sample():
+    for pair in (BYTES, BYTES[..., 0]), {"image": BYTES, "mask": BYTES[..., 0]}:
+        with pytest.raises(TypeError, match=r"pass augment\.Sample\(images, masks"):
+            a.flip(pair)

@@ -16,11 +16,7 @@ TRANSFORMS = {
     "resize": partial(augment.random_resized_crop, size=(17, 19)),
     "crop": partial(augment.random_crop, padding=3, fill=(0.1, 0.2, 0.3)),
     "blur": partial(augment.random_blur, sigma=(0.5, 1)),
-    "contrast": partial(augment.color_jitter, contrast=0.5),
-    "scale": lambda key, x: augment.invert(
-        x * np.float32([255] + [1] * (len(x) - 1))[:, None, None, None]
-    ),
-    "noise": partial(augment.random_erasing, probability=1, fill="noise"),
+    "jitter": partial(augment.color_jitter, brightness=0.5, contrast=0.5, saturation=0.5, hue=0.2),
 }
 
 

@@ -200,6 +200,18 @@ def test_a_nan_that_is_attended_to_is_not_hidden():
         np.testing.assert_array_equal(np.isnan(f(*broken)[0]).all(-1), expected)
 
 
+@pytest.mark.parametrize("heads", [1, HEADS])
+def test_one_query_is_reached_only_by_the_cache_that_it_sees(heads):
+    """With a mask for each head, the heads of a group see different parts of one cache."""
+    query, key_, value = operands("whole")
+    mask = np.arange(32) < np.array([20, 10, 20, 10])[:heads, None, None]
+    f = jax.jit(functools.partial(attend, query[:, :1], rate=0.0, mask=mask))
+    expected = np.array(f(key_, value))
+    key_[:, 20:], value[:, 20:], value[0, 15, 0] = np.inf, np.nan, np.nan
+    expected[0, 0, : 2 if heads == 1 else 1] = np.nan
+    np.testing.assert_array_equal(f(key_, value), expected)
+
+
 @pytest.mark.parametrize(
     ("tiling", "options"),
     [("whole", {"rate": 1.0}), ("whole", {"bias": -np.inf}), ("loop", {"mask": False})],
@@ -289,6 +301,8 @@ def test_bad_input():
         attend(key_, query, query)
     with pytest.raises(TypeError, match="key_ must hold real floats"):
         attend(query, key_ * 1j, value)
+    with pytest.raises(ValueError, match=r"pass mask\[:, None, None, :\]"):
+        attend(*operands("whole", batch=2), mask=np.ones((2, 32), bool))
     for error, message, options in (
         (ValueError, "mask has shape", {"mask": np.ones((2, 32), bool)}),
         (TypeError, "bias must hold real floats", {"bias": np.ones(32, bool)}),

@@ -98,8 +98,14 @@ def autocontrast(key, image):
 
 @each
 def equalize(key, image):
+    """Pillow's rule, which RandAugment calls for."""
+
     def plane(levels):
-        return (jnp.bincount(levels.ravel(), length=256).cumsum() / levels.size)[levels]
+        counts = jnp.bincount(levels.ravel(), length=256)
+        darker = counts.cumsum() - counts
+        step = jnp.where(counts > 0, darker, 0).max() // 255
+        table = jnp.minimum((darker + step // 2) // jnp.maximum(step, 1), 255)
+        return jnp.where(step > 0, table[levels], levels) / 255
 
     return jax.vmap(plane, 2, 2)((image * 255).round().astype(jnp.int32))
 
@@ -168,8 +174,6 @@ def covering(*names):
     return {"covers": tuple(f"augment.{name}" for name in names)}
 
 
-JITTER_GRADIENT = Budget(1, 1.85, why="a pixel's three channels each pass back a whole image")
-EQUALIZE = Budget(1.03, why="Pillow's rule takes more passes over the histograms")
 bicubic = {"interpolation": "bicubic"}
 resized = partial(augment.random_resized_crop, size=SIDE)
 ROWS = [
@@ -188,6 +192,9 @@ ROWS = [
     *rows("random_resized_crop[to 96]", partial(resized, size=96, **bicubic), None, 2, LARGER),
     *fixed("resized_crop", SIDE, peer=resize("linear"), floors=1.5, shape=LARGER),
     *rows("scale_jitter", augment.scale_jitter, resize("linear"), 1.5),
+    *rows(
+        "scale_jitter[wide]", partial(augment.scale_jitter, scale=(0.1, 2)), resize("linear"), 2.6
+    ),
     *rows("random_crop", partial(augment.random_crop, padding=4), crop, 1.1, gradient=Budget()),
     *rows("random_flip", augment.random_flip, flip, 1.1, gradient=1.1, **covering("flip")),
     *rows("random_rot90", augment.random_rot90, None, 1.5),
@@ -195,7 +202,7 @@ ROWS = [
     *rows("random_blur", augment.random_blur, blur, 2.01, **covering("gaussian_blur")),
     # The peer's gradient is left out: the compiler takes minutes over its slices.
     *rows("random_blur[alone]", augment.random_blur, None, 2.01, gradient=5),
-    *rows("color_jitter", augment.color_jitter, jitter, 2, gradient=JITTER_GRADIENT),
+    *rows("color_jitter", augment.color_jitter, jitter, 2, gradient=Budget()),
     *rows(
         "color_jitter[hue]",
         lambda key, x: augment.color_jitter(key, x, 0.4, 0.4, 0.4, 0.1),
@@ -210,8 +217,8 @@ ROWS = [
     *fixed("adjust_sharpness", 1.2, gradient=2.6),
     *fixed("solarize", 128, **covering("invert", "posterize")),
     *fixed("autocontrast", peer=autocontrast, floors=1.6),
-    *fixed("equalize", peer=equalize, floors=EQUALIZE),
-    *rows("rand_augment", augment.rand_augment, None, 6),
+    *fixed("equalize", peer=equalize, floors=Budget()),
+    *rows("rand_augment", augment.rand_augment, None, 6, gradient=18),
     *rows("rand_augment[timm]", partial(augment.rand_augment, convention="timm"), None, 6),
     *rows("trivial_augment", augment.trivial_augment, None, 3),
     *rows("cutout", partial(augment.cutout, size=80), each(lambda k, x: x * ~box(k)), 1.1),

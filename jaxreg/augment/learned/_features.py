@@ -37,7 +37,11 @@ def feature_noise(
 ) -> Array:
     """`features + strength * stddev * N(0, 1)`: noise on the scale of each feature.
 
+    From DeVries and Taylor, [Dataset Augmentation in Feature
+    Space](https://arxiv.org/abs/1702.05538) (2017).
+
     Args:
+        key: A PRNG key.
         features: [batch, ...].
         strength: The noise's deviation, as a multiple of the feature's.
         stddev: Each feature's deviation over the training set. By default, that over this batch.
@@ -99,7 +103,11 @@ def feature_interpolate(
 ) -> Array:
     """`x + amount * (neighbor - x)`: moves each example toward one of its neighbours, at random.
 
+    From DeVries and Taylor, [Dataset Augmentation in Feature
+    Space](https://arxiv.org/abs/1702.05538) (2017).
+
     Args:
+        key: A PRNG key.
         features: [batch, ...].
         neighbors: [batch, k, ...]: the features at the indices from `class_neighbors`.
         amount: From 0, the example, to 1, its neighbour.
@@ -119,7 +127,17 @@ def feature_extrapolate(
 ) -> Array:
     """`x + amount * (x - neighbor)`: moves each example away from one of its neighbours.
 
-    The arguments are those of `feature_interpolate`, but `amount` may exceed 1.
+    From DeVries and Taylor, [Dataset Augmentation in Feature
+    Space](https://arxiv.org/abs/1702.05538) (2017).
+
+    Args:
+        key: A PRNG key.
+        features: [batch, ...].
+        neighbors: [batch, k, ...]: the features at the indices from `class_neighbors`.
+        amount: The step, as a multiple of the distance to the neighbour. It may exceed 1.
+
+    Returns:
+        The moved features, in the same shape and dtype.
 
     >>> feature_extrapolate(jax.random.key(0), [[1.0]], [[[3.0]]], 0.25).tolist()
     [[0.5]]

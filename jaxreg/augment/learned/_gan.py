@@ -16,7 +16,16 @@ from jaxreg.augment.learned import _common, _gan_losses
 
 
 class GANState(NamedTuple):
-    """Both networks' parameters and optimizer states, and the generator's moving average."""
+    """Both networks' parameters and optimizer states, and the generator's moving average.
+
+    Attributes:
+        step: The number of steps taken.
+        generator: The generator's parameters.
+        average: Their moving average, which samples are made with.
+        discriminator: The discriminator's parameters.
+        generator_optimizer: The optax state of the generator.
+        discriminator_optimizer: The optax state of the discriminator.
+    """
 
     step: Array
     generator: Any

@@ -30,9 +30,20 @@ def discriminator_loss(
 
     Scores are the discriminator's raw outputs, before any sigmoid. High means real.
 
-    - "logistic": `softplus(-real) + softplus(fake)`. Goodfellow et al., 2014.
-    - "hinge": `relu(1 - real) + relu(1 + fake)`. Lim and Ye, "Geometric GAN", 2017.
-    - "least_squares": `((real - 1)**2 + fake**2) / 2`. Mao et al., 2017.
+    - "logistic": `softplus(-real) + softplus(fake)`. From
+      [Goodfellow et al.](https://arxiv.org/abs/1406.2661) (2014).
+    - "hinge": `relu(1 - real) + relu(1 + fake)`. From
+      [Lim and Ye](https://arxiv.org/abs/1705.02894) (2017).
+    - "least_squares": `((real - 1)**2 + fake**2) / 2`. From
+      [Mao et al.](https://arxiv.org/abs/1611.04076) (2017).
+
+    Args:
+        real_scores: The scores of real examples, in any shape.
+        fake_scores: Those of generated examples, in the same shape.
+        kind: "logistic", "hinge" or "least_squares".
+
+    Returns:
+        The losses, unreduced, in the shape of the scores.
 
     >>> discriminator_loss([2.0, 0.0], [-2.0, 0.5], kind="hinge").tolist()
     [0.0, 2.5]
@@ -55,6 +66,15 @@ def generator_loss(fake_scores: ArrayLike, *, kind: Kind = "logistic") -> Array:
 
     It is the non-saturating `softplus(-fake)` for "logistic", `-fake` for "hinge", and
     `(fake - 1)**2 / 2` for "least_squares".
+
+    The non-saturating loss is from [Goodfellow et al.](https://arxiv.org/abs/1406.2661) (2014).
+
+    Args:
+        fake_scores: The discriminator's raw scores of generated examples, in any shape.
+        kind: "logistic", "hinge" or "least_squares".
+
+    Returns:
+        The losses, unreduced, in the shape of the scores and in at least float32.
 
     >>> generator_loss([1.0, -1.0], kind="least_squares").tolist()
     [0.0, 2.0]

@@ -34,6 +34,9 @@ class Magnitudes:
     An instance is the `transform(key, params, images)` of a `MetaLearner`. Each range is
     `limit * sigmoid(param)`, so no step can take it out of bounds.
 
+    Such ranges are learned in Benton et al., [Learning Invariances in Neural
+    Networks](https://arxiv.org/abs/2010.11882) (2020).
+
     Args:
         fill: What lies beyond the edges, as in `rotate`.
         value_range: Black and white, as in `adjust_brightness`.

@@ -18,7 +18,16 @@ Loss: TypeAlias = Callable[[Array, Any, Array, Array], Array]
 
 
 class MetaState(NamedTuple):
-    """The parameters and optimizer state of each part. Without a discriminator, its are None."""
+    """The parameters and optimizer state of each part.
+
+    Attributes:
+        transform: The parameters of the transform.
+        classifier: The parameters of the classifier.
+        discriminator: The parameters of the discriminator, or None.
+        transform_optimizer: The optax state of the transform.
+        classifier_optimizer: The optax state of the classifier.
+        discriminator_optimizer: The optax state of the discriminator, or None.
+    """
 
     transform: Any
     classifier: Any
@@ -51,6 +60,9 @@ class MetaLearner:
     With `w'(a)` the classifier after its optimizer's step on `transform(key, a, images)`, the
     transform's parameters `a` descend `validation_loss(w'(a))`. The gradient is exact, through
     that step.
+
+    It combines the learned transform of [Perez and Wang](https://arxiv.org/abs/1712.04621) (2017)
+    with the one-step gradient of [Ren et al.](https://arxiv.org/abs/1803.09050) (2018).
 
     Attributes:
         transform: `(key, params, images) -> images`: a network, or `Magnitudes`.

@@ -36,6 +36,7 @@ def mix_generated(key: Array, real: Any, generated: Any, share: ArrayLike = 0.5)
     They are consecutive rows from a random start, and every row has the same chance.
 
     Args:
+        key: A PRNG key.
         real: An array with the batch first, or a pytree of them such as `(images, labels)`.
         generated: The same shapes. If it was generated for the batch's own labels, leave the
             labels out of both.

@@ -52,6 +52,9 @@ def class_neighbors(features: ArrayLike, labels: ArrayLike, k: int = 10) -> Arra
     Where a class has fewer than `k` others, they repeat. An example that is alone in its class, or
     is not finite, has only itself.
 
+    They are the partners that `feature_interpolate` and `feature_extrapolate` take, as in [DeVries
+    and Taylor](https://arxiv.org/abs/1702.05538) (2017).
+
     Args:
         features: [examples, ...].
         labels: An integer for each example.
