@@ -1,4 +1,5 @@
 import pickle
+import weakref
 
 import flax.linen as nn
 import jax
@@ -156,3 +157,12 @@ def test_selectors_are_values_and_not_callable():
 
 def test_describe_keeps_a_name_on_one_line():
     assert len(select.describe(select.weights, {"a\nb": np.ones((1, 1))}).splitlines()) == 3
+
+
+def test_trees_of_one_structure_are_told_apart_and_not_kept_alive():
+    matrix = np.ones((2, 2))
+    for leaf, expected in [(matrix, {"w"}), (np.ones(2), set()), (np.ones((2, 2), int), set())]:
+        assert chosen(select.weights, {"kernel": matrix, "w": leaf}) == {"kernel"} | expected
+    reference = weakref.ref(matrix)
+    del matrix
+    assert reference() is None

@@ -1,11 +1,12 @@
 """What the names and shapes in a parameter tree say about its leaves.
 
-It knows how Flax, Equinox, Haiku, Keras and PyTorch name things. Rank alone cannot tell a weight
-from a bias, since attention's biases have two axes, and stacking for `scan` gives every leaf one
-more.
+This module knows how Flax, Equinox, Haiku, Keras and PyTorch name things. Rank alone cannot tell a
+weight from a bias, since attention's biases have two axes, and stacking for `scan` gives every leaf
+one more.
 """
 
 import collections
+import dataclasses
 import functools
 import itertools
 import re
@@ -36,7 +37,8 @@ def _is_norm(name: str) -> bool:
 def bias_axes(weight: Leaf, shape: tuple[int, ...]) -> set[tuple[int, ...]]:
     """The ways in which a bias of this shape can lie along the axes of the weight.
 
-    Each is some leading axes, those of a stack, and then one run of neighbouring axes.
+    Each way is a tuple of the weight's axes: the leading axes of a stack, if there is one, and then
+    one run of neighbouring axes.
     """
     size, ndim = len(shape), len(weight.shape)
     ways = (
@@ -47,29 +49,53 @@ def bias_axes(weight: Leaf, shape: tuple[int, ...]) -> set[tuple[int, ...]]:
     return {axes for axes in ways if tuple(weight.shape[axis] for axis in axes) == shape}
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Blank:
+    """Stands in for the value of a leaf, so that a cached `Tree` keeps no array alive."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+def _form(value: Any) -> tuple[tuple[int, ...], Any]:
+    return tuple(getattr(value, "shape", ())), leaves.dtype_of(value)
+
+
+def outline(params: Any) -> "Tree":
+    """`Tree(params)`, cached, so that an eager loop reads the names of a model only once."""
+    values, structure = jax.tree.flatten(params)
+    return _outline(structure, tuple(map(_form, values)))
+
+
+@functools.lru_cache(64)
+def _outline(structure: Any, forms: tuple[Any, ...]) -> "Tree":
+    return Tree(structure.unflatten(itertools.starmap(_Blank, forms)))
+
+
 class Tree:
-    """A parameter pytree, read for its layers.
+    """The layers of a parameter pytree. It holds names, shapes and dtypes, but no arrays.
 
     Attributes:
         leaves: The leaves, in the order of `jax.tree.leaves`.
         hidden: The places that `optax.masked` and `optax.partition` have emptied.
-        nodes: The modules and boxes, by the names on their paths.
         layers: For each path, the leaves directly under it by name, with the hidden ones.
     """
 
     def __init__(self, params: Any) -> None:
         self.hidden: list[Leaf] = []
-        self.nodes: dict[tuple[str, ...], Any] = {}
+        self._classes: dict[tuple[str, ...], type] = {}
 
         def note(keys: jax.tree_util.KeyPath, node: Any) -> bool:
-            if not isinstance(node, dict | list | jax.Array):
+            if not isinstance(node, dict | list | _Blank):
                 place = Leaf(leaves.path_of(keys, params), None)
-                self.nodes.setdefault(place.names if place.path else (), node)
+                self._classes.setdefault(place.names if place.path else (), type(node))
                 self.hidden += [place] * (type(node).__name__ == "MaskedNode")
             return False
 
-        found, self.structure = jax.tree.flatten_with_path(params, note, is_leaf_takes_path=True)
-        self.leaves = [Leaf(leaves.path_of(keys, params), value) for keys, value in found]
+        found = jax.tree.leaves_with_path(params, note, is_leaf_takes_path=True)
+        self.leaves = [
+            Leaf(leaves.path_of(keys, params), _Blank(*_form(value))) for keys, value in found
+        ]
         self.layers: dict[tuple[str, ...], dict[str, Leaf]] = collections.defaultdict(dict)
         for leaf in self.leaves + self.hidden:
             *layer, name = leaf.names
@@ -81,13 +107,11 @@ class Tree:
 
     def owner(self, leaf: Leaf) -> type:
         """The class of the module that holds the leaf, if the tree is made of modules."""
-        return type(self.nodes.get(leaf.names[:-1]))
+        return self._classes.get(leaf.names[:-1], dict)
 
     def is_vector(self, leaf: Leaf) -> bool:
-        """Whether the leaf is a bias, a gain or a statistic, or a stack of them: not a weight."""
-        if len(leaf.shape) < 2 or self._is_named_vector(leaf):
-            return True
-        return len(leaf.shape) == 2 and words(leaf.names[-1])[-1] != "kernel" and self.stacked(leaf)
+        """Whether the leaf is a bias, a gain, a statistic or a stack of them, and so no weight."""
+        return leaf in self._vectors
 
     def stacked(self, leaf: Leaf) -> bool:
         """Whether the tree shows that the leaf's first axis runs over layers."""
@@ -95,8 +119,26 @@ class Tree:
         return any(names[:length] in self._stacks for length in range(len(names)))
 
     @functools.cached_property
+    def _vectors(self) -> set[Leaf]:
+        return {
+            leaf
+            for leaf in self.leaves + self.hidden
+            if len(leaf.shape) < 2
+            or self._is_named_vector(leaf)
+            or (
+                len(leaf.shape) == 2
+                and words(leaf.names[-1])[-1] != "kernel"
+                and self.stacked(leaf)
+            )
+        }
+
+    @functools.cached_property
     def _stacks(self) -> set[tuple[str, ...]]:
-        """The paths whose leaves all have one length, and include a bias or gain of two axes."""
+        """The paths below which the layers are stacked.
+
+        All the leaves below such a path have the same first length, and one of them is named as a
+        bias or a gain although it has two axes.
+        """
         below = collections.defaultdict(list)
         for leaf in filter(lambda leaf: leaf.is_float and leaf.shape, self.leaves):
             names = leaf.names
@@ -114,6 +156,7 @@ class Tree:
         }
 
     def _is_named_vector(self, leaf: Leaf) -> bool:
+        """Whether the names of the leaf and of its neighbours mark it as a vector."""
         *_, layer, name = "", *leaf.names
         own, beside = words(name), self.beside(leaf)
         if name.isdigit():  # A list has no names, but a bias follows its weight.

@@ -7,13 +7,12 @@ from jaxreg._core import checks
 
 def channels_of(x: Array) -> int:
     """The length of the last axis, which must hold at least one channel."""
-    if not x.ndim or not x.shape[-1]:
-        raise ValueError(f"x must be [batch, ..., channels], got shape {x.shape}.")
+    checks.require_shape(x.ndim and x.shape[-1], "x must be [batch, ..., channels]", x)
     return x.shape[-1]
 
 
 def count_groups(channels: int, num_groups: int | None, group_size: int | None = None) -> int:
-    """The number of groups, given as such or by their size."""
+    """The number of groups, from whichever of `num_groups` and `group_size` is given."""
     if (num_groups is None) == (group_size is None):
         raise ValueError(
             f"Either num_groups or group_size must be given, got {num_groups} and {group_size}. "

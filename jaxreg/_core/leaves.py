@@ -1,5 +1,6 @@
 """The leaves of a parameter pytree under the names that users know them by."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,10 +17,8 @@ class Leaf(NamedTuple):
     @property
     def is_float(self) -> bool:
         """Whether it can be regularized, unlike counters, keys and an Equinox model's functions."""
-        dtype = getattr(self.value, "dtype", None)
-        return (
-            isinstance(self.value, float) if dtype is None else jnp.issubdtype(dtype, jnp.inexact)
-        )
+        dtype = dtype_of(self.value)
+        return dtype is not None and jnp.issubdtype(dtype, jnp.inexact)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -29,6 +28,11 @@ class Leaf(NamedTuple):
     def names(self) -> tuple[str, ...]:
         """The parts of the path, whether the tree is nested or was flattened with `/` or `.`."""
         return tuple(self.path.replace(".", "/").split("/"))
+
+
+def dtype_of(value: Any) -> Any:
+    """The dtype of an array, `float` for a Python float, and None for anything else."""
+    return getattr(value, "dtype", float if isinstance(value, float) else None)
 
 
 def path_of(keys: jax.tree_util.KeyPath, tree: Any) -> str:
@@ -47,9 +51,15 @@ def path_of(keys: jax.tree_util.KeyPath, tree: Any) -> str:
     return "/".join(str(name) for path in paths for name in path)
 
 
-def flatten(tree: Any) -> list[Leaf]:
+def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> list[Leaf]:
     """The leaves in the order of `jax.tree.leaves`."""
-    return [Leaf(path_of(keys, tree), value) for keys, value in jax.tree.leaves_with_path(tree)]
+    found = jax.tree.leaves_with_path(tree, is_leaf)
+    return [Leaf(path_of(keys, tree), value) for keys, value in found]
+
+
+def label(path: str) -> str:
+    """The path as a table prints it."""
+    return (path or "(array)") if path.isprintable() else repr(path)
 
 
 def is_variable(node: Any) -> bool:
@@ -58,11 +68,13 @@ def is_variable(node: Any) -> bool:
 
 
 def read(value: Any) -> Any:
-    """What a leaf holds now, safe from later writes to it.
+    """The value that a leaf holds now, which later writes to the leaf cannot change.
 
-    NNX's `ref=True` makes mutable references. JAX reads a NumPy array without a copy, and may do
-    so after the call has returned.
+    NNX's `ref=True` makes mutable references, which are read. A NumPy array is copied, because JAX
+    reads it in place, and may do so after the call has returned.
     """
+    if isinstance(value, jax.Array):  # This is the usual case, and the tests below are slow.
+        return value
     if isinstance(value, np.ndarray):
         return value.copy()
     return value[...] if isinstance(value, jax.Ref) or is_variable(value) else value

@@ -1,5 +1,6 @@
 """The units of a layer: a unit is the weights that share one entry of the bias."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -28,13 +29,19 @@ def norm(w: Array, axes: Axes) -> Array:
 
 def within(tree: Tree, leaf: Leaf, axis: int | Sequence[int] | None) -> Axes:
     """The axes that one unit spans. There is a unit for each index of `axis`, if it is given."""
-    ndim = len(leaf.shape)
-    if axis is not None:
-        units = checks.axes(f"For the leaf {leaf.path!r}, axis", axis, ndim)
-    elif tree.is_vector(leaf):
-        units = range(ndim)
+    if axis is None:
+        units = _unit_axes(tree, leaf)
     else:
-        units = _by_name(tree, leaf) or _by_bias(tree, leaf) or _by_shape(tree, leaf)
+        units = checks.axes(f"For the leaf {leaf.path!r}, axis", axis, len(leaf.shape))
+    return tuple(each for each in range(len(leaf.shape)) if each not in units)
+
+
+@functools.lru_cache(2**14)
+def _unit_axes(tree: Tree, leaf: Leaf) -> Axes:
+    """The axes that number the units, as far as the tree shows them."""
+    if tree.is_vector(leaf):
+        return tuple(range(len(leaf.shape)))
+    units = _by_name(tree, leaf) or _by_bias(tree, leaf) or _by_shape(tree, leaf)
     if units is None:
         raise ValueError(
             f"The tree does not show where the units of the leaf {leaf.path!r} lie in its shape "
@@ -42,11 +49,11 @@ def within(tree: Tree, leaf: Leaf, axis: int | Sequence[int] | None) -> Axes:
             "for attention's query, key and value, or 0 for a PyTorch weight. Use select= to give "
             "different leaves different axes."
         )
-    return tuple(each for each in range(ndim) if each not in units)
+    return units
 
 
 def _by_name(tree: Tree, leaf: Leaf) -> Axes | None:
-    """Keras and Haiku have two kinds of kernel whose last axis is not the outputs."""
+    """The units of Keras's and Haiku's depthwise and transposed kernels, which are irregular."""
     name, last = "/".join(leaf.names[-2:]), len(leaf.shape) - 1
     if last < 2 or _is_weight(leaf):
         return None
@@ -57,6 +64,7 @@ def _by_name(tree: Tree, leaf: Leaf) -> Axes | None:
 
 
 def _by_bias(tree: Tree, leaf: Leaf) -> Axes | None:
+    """The axes along which the leaf's bias lies, if there is only one way for it to do so."""
     ways, last = _ways(tree, leaf), len(leaf.shape) - 1
     if len(ways) > 1:
         # Equal lengths leave a choice, which the library's convention settles.
@@ -70,7 +78,7 @@ def _by_bias(tree: Tree, leaf: Leaf) -> Axes | None:
 
 
 def _by_shape(tree: Tree, leaf: Leaf) -> Axes | None:
-    """Without a bias, only a matrix or a convolution's kernel is clear."""
+    """The units of a leaf with no bias, which are clear only in a matrix or a convolution."""
     stack, first = (0,) * tree.stacked(leaf), _outputs_first(tree, leaf)
     if first is None or (len(leaf.shape) > 2 and _ways(tree, leaf)):
         return None
@@ -130,7 +138,7 @@ def _outputs_first(tree: Tree, leaf: Leaf) -> bool | None:
 
 
 def _nearest_layout(tree: Tree, leaf: Leaf) -> bool | None:
-    """Whether outputs come first in the nearest layers that agree and whose biases show it."""
+    """Whether outputs come first, going by the biases of the nearest layers that agree."""
     names = leaf.names
     for length in reversed(range(len(names) - 1)):
         near = (tree.layers[path] for path in tree.layers if path[:length] == names[:length])

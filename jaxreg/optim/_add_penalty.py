@@ -13,18 +13,24 @@ from jaxreg.penalties import Penalty
 
 
 class AddPenaltyState(NamedTuple):
-    """The step, if a strength is scheduled, and the reference of each `tie`."""
+    """The state of `add_penalty`.
+
+    Attributes:
+        step: The number of updates so far, or None if no strength is a schedule.
+        references: The reference of each `tie`, laid out like the parameters.
+    """
 
     step: Array | None
     references: tuple[Any, ...]
 
 
 def add_penalty(penalty: Penalty) -> optax.GradientTransformationExtraArgs:
-    """Adds the penalty's gradient to the updates.
+    """Adds the gradient of a penalty to the updates: `updates + grad(penalty)(params)`.
 
-    First in a chain, it equals adding the penalty to the loss (coupled). Between `scale_by_adam`
-    and `scale_by_learning_rate` it bypasses the moments (decoupled, as in AdamW; Loshchilov and
-    Hutter, 2019). It must come before the learning rate, which flips the updates' sign.
+    At the start of a chain, this equals adding the penalty to the loss. Between `scale_by_adam` and
+    `scale_by_learning_rate`, it bypasses Adam's moments, as the decoupled decay of AdamW does
+    (Loshchilov and Hutter, 2019, https://arxiv.org/abs/1711.05101). It must come before the
+    learning rate, which flips the sign of the updates.
 
     Args:
         penalty: Any sum of penalties. Its schedules count the calls of `update`.

@@ -10,11 +10,9 @@ from jaxreg.penalties import Penalty
 
 
 def check_penalty(penalty: Any) -> None:
-    if not isinstance(penalty, Penalty):
-        raise TypeError(
-            f"penalty must be a Penalty, got {checks.show(penalty)}. Write, for example, "
-            "jaxreg.l2(1e-4)."
-        )
+    """Refuses anything but a `Penalty`."""
+    fix = "Write, for example, jaxreg.l2(1e-4)."
+    checks.require_type(isinstance(penalty, Penalty), "penalty must be a Penalty", penalty, fix)
 
 
 def references(penalty: Penalty, params: Any) -> tuple[Any, ...]:
@@ -24,14 +22,14 @@ def references(penalty: Penalty, params: Any) -> tuple[Any, ...]:
             "params holds the fast and slow weights of optax.lookahead. Put the penalty inside it: "
             "optax.lookahead(optax.chain(optim.add_penalty(penalty), optimizer), ...)."
         )
-    if not jax.tree.leaves(params):  # The placeholder of `optax.tree_map_params`.
+    if not jax.tree.leaves(params):  # `optax.tree_map_params` passes an empty placeholder.
         return tuple(params for term in penalty.terms if term.kind == "tie")
     references = penalty.references(params, optax.MaskedNode())
     return jax.tree.map(_unbox_if_empty, references, is_leaf=leaves.is_variable)
 
 
 def _unbox_if_empty(node: Any) -> Any:
-    """An NNX variable with `ref=True` can hold only an array."""
+    """Drops an NNX variable with `ref=True` around a blank, as it can hold only an array."""
     is_ref = leaves.is_variable(node) and node.get_metadata().get("ref")
     return optax.MaskedNode() if is_ref and not jax.tree.leaves(node) else node
 

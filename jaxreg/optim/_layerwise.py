@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxreg import select
 from jaxreg._core import checks, dtypes
-from jaxreg._core.anatomy import Tree
+from jaxreg._core.anatomy import Tree, outline
 from jaxreg._core.leaves import Leaf
 
 _BLOCKS = r"(?i:h|[^/]*(?:layer|block)s?)"
@@ -24,7 +24,7 @@ _ABOVE = re.compile(
 
 
 class _Place(NamedTuple):
-    """Where a leaf is: in which run of blocks and, unless they are a stack, in which block."""
+    """The run of blocks that a leaf is in, and the number of its block, or None in a stack."""
 
     order: int
     blocks: str
@@ -38,11 +38,12 @@ def layerwise_decay(
     embeddings: Any = None,
     stack_axis: int | None = None,
 ) -> optax.GradientTransformationExtraArgs:
-    """Gives lower layers smaller steps, for fine-tuning (Clark et al., 2020).
+    """Gives lower layers smaller steps, so that fine-tuning keeps their general features.
 
     With `n` blocks, the updates of the head are kept, those of block `i`, from 0, are multiplied by
     `decay ** (n - i)`, and those of the embeddings by `decay ** (n + 1)`. Chain it after the
-    optimizer, as Adam would undo it. See https://arxiv.org/abs/2003.10555.
+    optimizer, as Adam would undo it. The scheme is that of Clark et al. (2020),
+    https://arxiv.org/abs/2003.10555.
 
     Args:
         decay: The factor from one block to the one below, from 0 to 1.
@@ -67,10 +68,8 @@ def layerwise_decay(
     """
     decay = checks.probability("decay", decay)
     names = [layers] if isinstance(layers, str) else layers
-    if names is not None and not (
-        isinstance(names, Sequence) and names and all(isinstance(name, str) for name in names)
-    ):
-        raise TypeError(f"layers must be a name or a list of names, got {checks.show(layers)}.")
+    listed = isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)
+    checks.require_type(names is None or listed, "layers must be a name or a list of names", layers)
     try:
         below = None if embeddings is None else select.as_selector(embeddings)
     except TypeError as error:
@@ -79,7 +78,7 @@ def layerwise_decay(
 
     def depths(params: Any) -> list[np.ndarray]:
         """How many layers are above each leaf, in a shape that broadcasts to it."""
-        tree = Tree(params)
+        tree = outline(params)
         places = _places(tree, names, axis)
         sizes = {
             place: 1 if place.number is not None else leaf.shape[axis]
@@ -106,7 +105,7 @@ def layerwise_decay(
 
     def init(params: Any) -> optax.EmptyState:
         if jax.tree.leaves(params):
-            depths(params)  # Refuses a tree that it cannot read, before training starts.
+            depths(params)  # A tree that cannot be read is refused before training starts.
         return optax.EmptyState()
 
     def scale(change: Array, depth: np.ndarray) -> Array:
@@ -155,6 +154,7 @@ def _are_blocks(members: list[tuple[Leaf, int | None]], axis: int) -> bool:
 
 
 def _is_below(leaf: Leaf) -> bool:
+    """Whether a leaf outside the blocks comes before them, going by its name."""
     # The outermost name that is known decides: `embeddings/norm` is below, `head/embed` above.
     for name in leaf.names:
         if _BELOW.search(name) and not re.search("unembed|_out|head", name):

@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import checks, dtypes, leaves, units
-from jaxreg._core.anatomy import Tree
+from jaxreg._core.anatomy import Tree, outline
 from jaxreg.optim import _common
 from jaxreg.select import as_selector, mask, weights
 
@@ -18,13 +18,14 @@ from jaxreg.select import as_selector, mask, weights
 def max_norm(
     limit: ArrayLike, axis: int | Sequence[int] | None = None, *, select: Any = weights
 ) -> optax.GradientTransformationExtraArgs:
-    """Keeps the norm of each unit's incoming weights at most `limit` (Srivastava et al., 2014).
+    """Keeps the norm of each unit's incoming weights at or below a limit.
 
-    It changes the updates so that a unit that would leave the ball lands on its surface. Put it
-    last in a chain, after the learning rate.
+    It changes the updates so that the weights of a unit move to `v * min(1, limit / |v|)`, where
+    `v = w + update`. Put it last in a chain, after the learning rate. Srivastava et al. (2014)
+    pair it with dropout: https://jmlr.org/papers/v15/srivastava14a.html.
 
     Args:
-        limit: The radius of the ball.
+        limit: The largest norm that a unit may have.
         axis: There is one unit for each index of these axes. By default a unit is the weights that
             share one entry of the bias, and a vector is one unit.
         select: The leaves to constrain; see `jaxreg.select`.
@@ -43,18 +44,18 @@ def max_norm(
     limit, selector = checks.number("limit", limit, 0, above=True), as_selector(select)
 
     def project(moved: Array, axes: units.Axes) -> Array:
-        """The factor that brings each unit back to the ball."""
+        """The factor that brings the norm of each unit down to the limit."""
         radius, size = dtypes.real(limit, moved.dtype), units.norm(moved, axes)
         return jnp.where(size <= radius, 1, radius / jnp.maximum(size, radius))
 
-    def constrain(tree: Tree, leaf: leaves.Leaf, change: Array) -> Array:
-        w = dtypes.widen(leaves.read(leaf.value))
+    def constrain(tree: Tree, leaf: leaves.Leaf, value: Any, change: Array) -> Array:
+        w = dtypes.widen(leaves.read(value))
         wide = dtypes.cast(change, w.dtype)
         moved = w + wide
         if axis is None and tree.is_vector(leaf):
             factor = project(moved, tuple(range(tree.stacked(leaf), w.ndim)))
         elif checks.is_traced(axis) and jnp.isscalar(axis):
-            # `optax.inject_hyperparams` keeps integers in its state.
+            # `optax.inject_hyperparams` keeps integers in its state, so the axis is traced.
             factor = jnp.nan
             for each in range(w.ndim):
                 chosen = jnp.logical_or(axis == each, axis == each - w.ndim)
@@ -62,7 +63,7 @@ def max_norm(
         else:
             given = axis.tolist() if isinstance(axis, Array) else axis
             factor = project(moved, units.within(tree, leaf, given))
-        # Inside the ball this adds exactly 0.
+        # For a unit within the limit, this adds exactly 0.
         return dtypes.cast(wide + moved * (factor - 1), jnp.result_type(change))
 
     def init(params: Any) -> optax.EmptyState:
@@ -72,11 +73,11 @@ def max_norm(
 
     @jax.named_scope("max_norm")
     def update(updates: Any, state: Any, params: Any = None, **_: Any) -> tuple[Any, Any]:
-        [changes], tree = _common.columns(params, updates), Tree(params)
-        rows = zip(tree.leaves, changes, jax.tree.leaves(mask(selector, params)), strict=True)
-        return tree.structure.unflatten(
-            constrain(tree, leaf, change) if pick and change is not None else change
-            for leaf, change, pick in rows
+        values, changes = _common.columns(params, params, updates)
+        tree, picks = outline(params), jax.tree.leaves(mask(selector, params))
+        return jax.tree.structure(params).unflatten(
+            constrain(tree, leaf, value, change) if pick and change is not None else change
+            for leaf, value, change, pick in zip(tree.leaves, values, changes, picks, strict=True)
         ), state
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -21,9 +21,13 @@ from jaxreg.penalties import Penalty
 
 
 class ProximalState(NamedTuple):
-    """The number of steps, the gradient's moments in at least float32, and each `tie`'s reference.
+    """The state of a proximal optimizer.
 
-    `mass` is the sum of the weights of the gradients in SGD's momentum.
+    Attributes:
+        step: The number of updates so far.
+        moments: The gradient's moments, in at least float32: none, SGD's one or Adam's two.
+        mass: The sum of the weights that SGD's momentum has given to the gradients, or None.
+        references: The reference of each `tie`, laid out like the parameters.
     """
 
     step: Array
@@ -42,16 +46,18 @@ def proximal_sgd(
     momentum: ArrayLike | None = None,
     nesterov: bool = False,
 ) -> optax.GradientTransformationExtraArgs:
-    """`optax.sgd` on the loss, then `penalty.prox`, for exact zeros (Parikh and Boyd, 2014).
+    """Gradient descent on the loss followed by the penalty's proximal map, for exact zeros.
 
-    Momentum sums past gradients with weights that add up to `1 / (1 - momentum)`, and the proximal
-    step grows to match. Leave the penalty out of the loss, and put this last in a chain.
+    Without momentum, the step is `w = penalty.prox(w - learning_rate * g, learning_rate)`. Momentum
+    sums past gradients with weights that add up to `1 / (1 - momentum)`, and the proximal step
+    grows to match. Leave the penalty out of the loss, and put this last in a chain. See Parikh and
+    Boyd (2014), https://doi.org/10.1561/2400000003.
 
     Args:
         learning_rate: A number or a schedule.
         penalty: Any sum of penalties that has a proximal map.
         momentum: The decay of the sum of past gradients, or None for no sum.
-        nesterov: Use Nesterov's momentum.
+        nesterov: Whether to use Nesterov's momentum.
 
     Returns:
         An optimizer whose `update` needs the parameters.
@@ -93,20 +99,21 @@ def proximal_adam(
     b2: ArrayLike = 0.999,
     eps: ArrayLike = 1e-8,
 ) -> optax.GradientTransformationExtraArgs:
-    """`optax.adam` on the loss, then the proximal map in Adam's own metric (Yun et al., 2021).
+    """Adam on the loss followed by the penalty's proximal map, for exact zeros.
 
-    Each weight's step is `learning_rate / (max(sqrt(v_hat), |penalty's gradient|) + eps)`, in the
-    gradient step and the proximal map alike. So unlike AdamW it minimises loss plus penalty, and
-    `l1` and `group_lasso` give exact zeros. The maximum keeps the penalty from moving a weight by
-    more than the learning rate, even if the loss has given it no gradient yet. Leave the penalty
-    out of the loss, and put this last in a chain.
+    Each weight moves by `-step * m_hat`, and the map then uses the same
+    `step = learning_rate / (max(sqrt(v_hat), |penalty's gradient|) + eps)`. So, unlike AdamW, this
+    minimises loss plus penalty, and `l1` and `group_lasso` give exact zeros. The maximum keeps the
+    penalty from moving a weight by more than the learning rate, even if the loss has given it no
+    gradient yet. Leave the penalty out of the loss, and put this last in a chain. The method
+    follows Yun et al. (2020), https://arxiv.org/abs/2007.07484.
 
     Args:
         learning_rate: A number or a schedule.
         penalty: Any sum of penalties that has a proximal map.
-        b1: The decay of the mean of the gradients.
+        b1: The decay of the mean of the gradients, `m_hat`.
         b2: The decay of the mean of their squares, `v_hat`.
-        eps: Keeps the denominator above 0.
+        eps: A small number that keeps the denominator above 0.
 
     Returns:
         An optimizer whose `update` needs the parameters.
@@ -150,6 +157,7 @@ def _proximal(
     rule: Callable[[ProximalState, Array], tuple[LeafRule, Array | None]],
     num_moments: int,
 ) -> optax.GradientTransformationExtraArgs:
+    """The optimizer that applies `rule(state, learning rate)` to each leaf, and then the map."""
     _common.check_penalty(penalty)
     if not callable(learning_rate):
         learning_rate = checks.number("learning_rate", learning_rate, 0)
@@ -157,7 +165,7 @@ def _proximal(
     def init(params: Any) -> Any:
         step, references = jnp.zeros((), jnp.int32), _common.references(penalty, params)
         if jax.tree.leaves(params):
-            # Traced only, so that a sum with no exact map is refused before training starts.
+            # Tracing the map refuses a sum that has no exact one before training starts.
             jax.eval_shape(lambda p, r: penalty.at(step, r).prox(p, 1.0), params, references)
         moments = tuple(jax.tree.map(_wide_zeros, params) for _ in range(num_moments))
         mass = jnp.zeros((), jnp.result_type(float)) if num_moments == 1 else None
@@ -191,6 +199,7 @@ def _proximal(
 
 
 def _decay(name: str, value: Any) -> Any:
+    """Checks the decay of one of Adam's moments, which must be in [0, 1)."""
     value = checks.probability(name, value)
     if checks.is_exactly(value, 1):
         raise ValueError(

@@ -13,7 +13,10 @@ from jaxreg._core.units import Axes, norm, squared
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LeafPenalty:
-    """`absolute * sum|w| + sum of s / 2 * |w - centre|^2 + sum of s * (the norms of the groups)`.
+    """All the terms of a penalty that act on one leaf.
+
+    Their sum is `absolute * sum|w|`, plus `s / 2 * |w - centre|^2` for each square, plus `s` times
+    the sum of the groups' norms for each way of grouping.
 
     Attributes:
         path: The leaf's path.
@@ -39,23 +42,22 @@ class LeafPenalty:
         return sum(values[1:], values[0])
 
     def gradient(self) -> Array:
-        """Its gradient at `w`, with 0 at a kink."""
+        """The gradient at `w`, which is taken to be 0 at a kink."""
         kinks = [] if self.absolute is None else [jnp.sign(self.w) * self.absolute]
         first, *rest = kinks + self._smooth_gradients()
         return sum(rest, first)
 
     def steepness(self) -> Any:
-        """A bound on the size of that gradient, for each weight."""
-        return sum(
-            map(jnp.abs, self._smooth_gradients()), 0 if self.absolute is None else self.absolute
-        )
+        """A bound on the size of the gradient, for each weight."""
+        start = 0 if self.absolute is None else self.absolute
+        return sum(map(jnp.abs, self._smooth_gradients()), start)
 
     def prox(self, v: Array, step: Array) -> Array:
         """The `x` that minimises `sum (x - v)^2 / (2 * step) + penalty(x)`.
 
         The squares merge with the first term, the absolute value then shrinks each element, and
-        the group norm then shrinks each group. In that order the result is exact. With a step for
-        each element the last part has no closed form, and `v` must be near `w`.
+        the group norm then shrinks each group. In that order the result is exact. If each element
+        has its own step, the last part has no closed form, and `v` must be near `w`.
         """
         if len(self.groups) > 1:
             raise ValueError(
@@ -112,7 +114,9 @@ def _shrink_unevenly(v: Array, threshold: Array, axes: Axes, r: Array) -> Array:
     # The floor keeps the sums below from overflowing when a group starts at 0.
     inverse = 1 / jnp.maximum(r + threshold, 1e-6 * size + 1e-18)
     ratios = squared(size * inverse)
-    length, slope = (terms.sum(axes, keepdims=True) for terms in (ratios, ratios * inverse))
+    # As the parts of one complex sum, both take one pass, in which Adam's moments change in place.
+    sums = jax.lax.complex(ratios, ratios * inverse).sum(axes, keepdims=True)
+    length, slope = sums.real, sums.imag
     empty = slope == 0
     change = length / jnp.where(empty, 1, slope) * (jnp.sqrt(jnp.where(empty, 1, length)) - 1)
     r = jnp.maximum(r + change, 0)

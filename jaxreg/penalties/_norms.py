@@ -12,16 +12,18 @@ from jaxreg.select import weights
 
 
 def l1(strength: Strength, *, select: Any = weights) -> Penalty:
-    """The lasso, `strength * sum|w|` (Tibshirani, 1996). Its gradient at 0 is 0.
+    """The lasso, which pulls every weight toward 0 with the same force, and so removes small ones.
 
-    Only a proximal step gives exact zeros: see `jaxreg.optim.proximal_adam`.
+    The penalty is `strength * sum|w|`, and its gradient at 0 is 0. Only a proximal step gives exact
+    zeros: see `jaxreg.optim.proximal_adam`. The method is from Tibshirani (1996),
+    https://doi.org/10.1111/j.2517-6161.1996.tb02080.x.
 
     Args:
         strength: A number, a traced scalar or, in `jaxreg.optim`, a schedule.
         select: The leaves to penalize; see `jaxreg.select`.
 
     Returns:
-        The penalty.
+        A `Penalty`, to call in a loss or to give to `jaxreg.optim`.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.l1(0.5)(jnp.array([3.0, -4.0])))
@@ -31,14 +33,17 @@ def l1(strength: Strength, *, select: Any = weights) -> Penalty:
 
 
 def l2(strength: Strength, *, select: Any = weights) -> Penalty:
-    """Ridge, or weight decay: `strength / 2 * sum w^2` (Hoerl and Kennard, 1970).
+    """Ridge, or weight decay, which pulls each weight toward 0 in proportion to its size.
+
+    The penalty is `strength / 2 * sum w^2`, so its gradient is `strength * w`. The method is from
+    Hoerl and Kennard (1970), https://doi.org/10.1080/00401706.1970.10488634.
 
     Args:
         strength: A number, a traced scalar or, in `jaxreg.optim`, a schedule.
         select: The leaves to penalize; see `jaxreg.select`.
 
     Returns:
-        The penalty.
+        A `Penalty`, to call in a loss or to give to `jaxreg.optim`.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.l2(0.5)({"kernel": jnp.array([[3.0, -4.0]]), "bias": jnp.ones(2)}))
@@ -48,7 +53,10 @@ def l2(strength: Strength, *, select: Any = weights) -> Penalty:
 
 
 def elastic_net(strength: Strength, l1_ratio: ArrayLike = 0.5, *, select: Any = weights) -> Penalty:
-    """`strength * (l1_ratio * sum|w| + (1 - l1_ratio) / 2 * sum w^2)` (Zou and Hastie, 2005).
+    """A blend of lasso and ridge, which removes weights but keeps correlated ones together.
+
+    The penalty is `strength * (l1_ratio * sum|w| + (1 - l1_ratio) / 2 * sum w^2)`. The method is
+    from Zou and Hastie (2005), https://doi.org/10.1111/j.1467-9868.2005.00503.x.
 
     Args:
         strength: A number, a traced scalar or, in `jaxreg.optim`, a schedule.
@@ -56,7 +64,7 @@ def elastic_net(strength: Strength, l1_ratio: ArrayLike = 0.5, *, select: Any = 
         select: The leaves to penalize; see `jaxreg.select`.
 
     Returns:
-        The penalty.
+        A `Penalty`, to call in a loss or to give to `jaxreg.optim`.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.elastic_net(1.0, l1_ratio=0.5)(jnp.array([3.0, -4.0])))
@@ -69,7 +77,11 @@ def elastic_net(strength: Strength, l1_ratio: ArrayLike = 0.5, *, select: Any = 
 def group_lasso(
     strength: Strength, axis: int | Sequence[int] | None = None, *, select: Any = weights
 ) -> Penalty:
-    """`strength * sum_g |w_g|`, which removes whole groups of weights (Yuan and Lin, 2006).
+    """The group lasso, which removes whole groups of weights, such as units or filters.
+
+    The penalty is `strength * sum_g |w_g|`, where `|w_g|` is the Euclidean norm of the group `g`.
+    Only a proximal step gives exact zeros. The method is from Yuan and Lin (2006),
+    https://doi.org/10.1111/j.1467-9868.2005.00532.x.
 
     Args:
         strength: A number, a traced scalar or, in `jaxreg.optim`, a schedule.
@@ -79,7 +91,7 @@ def group_lasso(
         select: The leaves to penalize; see `jaxreg.select`.
 
     Returns:
-        The penalty.
+        A `Penalty`, to call in a loss or to give to `jaxreg.optim`.
 
     >>> import jax.numpy as jnp, jaxreg
     >>> print(jaxreg.group_lasso(1.0)(jnp.array([[3.0, 0.0], [4.0, 1.0]])))

@@ -34,26 +34,32 @@ class Term:
     def of(
         cls, kind: Kind, strength: Strength, select: Any, *, axis: Any = None, reference: Any = None
     ) -> "Term":
-        """A term from a user's arguments, which are checked."""
+        """Checks a user's arguments, and makes a term of them."""
         selector = as_selector(select)
         if callable(strength) and not hasattr(strength, "terms"):  # A Penalty is no schedule.
             return cls(1.0, reference, kind, selector, axis, strength)
         return cls(checks.number("strength", strength, 0), reference, kind, selector, axis, None)
 
     def times(self, name: str, factor: Any) -> "Term":
+        """The term scaled by a factor, which errors call `name`."""
+        factor = checks.number(name, factor, 0)
         with jax.numpy_dtype_promotion("standard"):
-            return dataclasses.replace(
-                self, strength=self.strength * checks.number(name, factor, 0)
-            )
+            return dataclasses.replace(self, strength=self.strength * factor)
 
     def at(self, step: ArrayLike) -> "Term":
+        """The term with its schedule read at `step`."""
         if self.schedule is None:
             return self
         fixed = self.times("The schedule's strength", self.schedule(step))
         return dataclasses.replace(fixed, schedule=None)
 
+    def strength_in(self, dtype: Any) -> Any:
+        """The strength for weights of this wide dtype. A number needs no trip to the device."""
+        cast = dtypes.cast if isinstance(self.strength, Array) else np.asarray
+        return cast(self.strength, np.finfo(dtype).dtype)
+
     def centre(self, leaf: Leaf, dtype: Any) -> Array | None:
-        """What a square pulls the leaf toward, with None for 0."""
+        """The point that this term pulls the leaf toward, or None if that is 0."""
         if self.kind != "tie":
             return None
         if self.reference is None or isinstance(self._partner(leaf), jax.ShapeDtypeStruct):
@@ -67,14 +73,15 @@ class Term:
         """The leaf's reference as a new array, sharded like the leaf, for an optimizer's state."""
         w = leaves.read(leaf.value)
         partner = w if self.reference is None else self._partner(leaf)
-        if isinstance(partner, jax.ShapeDtypeStruct):  # A checkpoint will fill it.
+        if isinstance(partner, jax.ShapeDtypeStruct):  # A checkpoint will supply the values.
             return jnp.full_like(w, jnp.nan, partner.dtype)
         if self.reference is None:
             return jnp.array(w)
         if not checks.is_traced(partner) and getattr(partner, "is_fully_addressable", False):
-            # The state will be donated, so it cannot share our copy. Ours leaves the device.
+            # The state will be donated, so it cannot share the penalty's copy. That copy moves
+            # to the host, so that the device holds only one.
             partner = self.reference[leaf.path] = np.array(partner)
-        if checks.is_traced(w):  # Under `jit`, sharding spreads from an operand.
+        if checks.is_traced(w):  # Under `jit`, a result takes its sharding from an operand.
             w = w.astype(partner.dtype)
             return jnp.where(True, partner + jnp.zeros_like(w), w)
         layout = w.sharding if getattr(w, "committed", False) else None

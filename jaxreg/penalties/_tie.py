@@ -13,11 +13,12 @@ from jaxreg.select import as_selector, everything, mask
 
 
 def tie(strength: Strength, reference: Any = None, *, select: Any = everything) -> Penalty:
-    """Pulls parameters toward another set: `strength / 2 * sum (w - reference)^2`.
+    """Pulls parameters toward another set of parameters, such as the pretrained ones.
 
-    Built inside a loss from a second set of trained parameters, it shares them softly, and both
-    sets get gradients (Lasserre et al., 2006). With pretrained weights as the reference it is L2-SP
-    (Li et al., 2018, https://arxiv.org/abs/1802.01483).
+    The penalty is `strength / 2 * sum (w - reference)^2`. With pretrained weights as the reference,
+    this is L2-SP (Li et al., 2018, https://arxiv.org/abs/1802.01483). If you build it inside a loss
+    from a second set of trained parameters, it shares the two softly, and both get gradients
+    (Lasserre et al., 2006).
 
     The selected leaves are copied, so the original may be trained or donated. An optimizer of
     `jaxreg.optim` takes that copy into its state, and leaves the penalty one in host memory. In a
@@ -32,7 +33,7 @@ def tie(strength: Strength, reference: Any = None, *, select: Any = everything) 
         select: The leaves to pull; see `jaxreg.select`.
 
     Returns:
-        The penalty.
+        A `Penalty`, to call in a loss or to give to `jaxreg.optim`.
 
     >>> import jax, jax.numpy as jnp, jaxreg
     >>> loss = lambda p: jaxreg.tie(0.5, p["b"])(p["a"])
@@ -44,21 +45,19 @@ def tie(strength: Strength, reference: Any = None, *, select: Any = everything) 
     if reference is None:
         return Penalty([Term.of("tie", strength, selector)])
     found = leaves.flatten(reference)
-    if not any(leaf.is_float for leaf in found):
-        raise ValueError(
-            f"reference must be a pytree with floating-point leaves, got {checks.show(reference)}. "
-            "Write tie(strength, reference)."
-        )
+    floats = [leaf.is_float for leaf in found]
+    rule = "reference must be a pytree with floating-point leaves"
+    checks.require(any(floats), rule, reference, "Write tie(strength, reference).")
     try:
         picks = jax.tree.leaves(mask(selector, reference, strict=False))
     except ValueError:  # The selector was written for the parameters, and cannot judge this tree.
-        picks = [leaf.is_float for leaf in found]
+        picks = floats
     copies = {path: _copy(value) for (path, value), pick in zip(found, picks, strict=True) if pick}
     return Penalty([Term.of("tie", strength, selector, reference=copies)])
 
 
 def _copy(value: Any) -> Any:
-    """A copy in the same place: a model on the host may not fit on one device."""
+    """Copies a leaf where it is, since a model on the host may not fit on one device."""
     if isinstance(value, jax.Array | jax.Ref):
         return jnp.array(leaves.read(value))
     if isinstance(value, jax.ShapeDtypeStruct):

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxreg._core import checks, leaves
-from jaxreg._core.anatomy import Tree
+from jaxreg._core.anatomy import outline
 from jaxreg.select._selectors import Selector, as_selector
 
 
@@ -18,7 +18,7 @@ def mask(selector: Any, params: Any = None, *, strict: bool = True) -> Any:
     Args:
         selector: Anything that `select=` takes.
         params: The parameters. Without them, the mask is worked out when optax asks for it.
-        strict: Refuse a selector, or a `matching` within it, that matches no leaf.
+        strict: Whether to refuse a selector, or a `matching` within it, that matches no leaf.
 
     Returns:
         A pytree like `params` of Python booleans, with one in the place of each NNX variable.
@@ -34,8 +34,8 @@ def mask(selector: Any, params: Any = None, *, strict: bool = True) -> Any:
     selector, strict = as_selector(selector), checks.boolean("strict", strict)
     if params is None:
         return _Deferred(selector, strict)
-    tree = Tree(params)
-    verdicts = zip(tree.leaves, selector._picks(tree), strict=True)
+    tree = outline(params)
+    verdicts = zip(tree.leaves, selector._picks(tree, params), strict=True)
     picks = [pick and leaf.is_float for leaf, pick in verdicts]
     # One part of an `optax.partition` may well hold none of the selected leaves.
     unmatched = selector._misspelt(tree) or [selector] * (not any(picks) and not tree.hidden)
@@ -48,7 +48,8 @@ def mask(selector: Any, params: Any = None, *, strict: bool = True) -> Any:
             "are:\n" + "\n".join(listed)
         )
     # `nnx.Optimizer` unboxes the parameters, and a boxed mask would no longer fit them.
-    return jax.tree.map(_unboxed, tree.structure.unflatten(picks), is_leaf=leaves.is_variable)
+    boxed = jax.tree.structure(params).unflatten(picks)
+    return jax.tree.map(_unboxed, boxed, is_leaf=leaves.is_variable)
 
 
 def _unboxed(node: Any) -> Any:
@@ -59,7 +60,7 @@ def _unboxed(node: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class _Deferred:
-    """A mask that waits for the parameters."""
+    """A mask that is worked out when optax calls it with the parameters."""
 
     selector: Selector
     strict: bool
@@ -102,8 +103,7 @@ def describe(selector: Any, params: Any) -> str:
     picks = jax.tree.leaves(mask(selector, params))
     rows = [("leaf", "shape", "selected")]
     for leaf, pick in zip(found, picks, strict=True):
-        path = leaf.path if leaf.path.isprintable() else repr(leaf.path)
-        rows.append((path or "(array)", str(leaf.shape), "yes" if pick else "no"))
+        rows.append((leaves.label(leaf.path), str(leaf.shape), "yes" if pick else "no"))
     paths, shapes = (max(len(row[column]) for row in rows) for column in (0, 1))
     sizes = np.array([math.prod(leaf.shape) for leaf in found])
     total = f"{sum(picks)} of {len(picks)} leaves, {sizes[picks].sum():,} of {sizes.sum():,} values"

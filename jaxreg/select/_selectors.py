@@ -6,6 +6,8 @@ import fnmatch
 import re
 from typing import Any, NoReturn
 
+import jax
+
 from jaxreg._core import checks, leaves
 from jaxreg._core.anatomy import Tree
 from jaxreg._core.leaves import Leaf
@@ -13,17 +15,24 @@ from jaxreg.select._filters import is_filter, is_flag, is_function, needs_variab
 
 
 class Selector(abc.ABC):
-    """A hashable rule that picks leaves. To give one to optax, write `select.mask(selector)`.
+    """A hashable rule that picks leaves of a pytree, such as `weights` or `matching("head/*")`.
 
-    It is not callable, because `optax.inject_hyperparams` would take it for a schedule.
+    `a | b` picks the leaves that either picks, `a & b` those that both pick, `a - b` those that
+    only `a` picks, and `~a` those that `a` leaves out. To give a selector to optax, write
+    `select.mask(selector)`. A selector is not callable, because `optax.inject_hyperparams` would
+    take it for a schedule.
+
+    >>> from jaxreg import select
+    >>> select.weights - select.matching("head/*")
+    (weights - matching('head/*'))
     """
 
     @abc.abstractmethod
-    def _picks(self, tree: Tree) -> list[bool]:
-        """The verdict on each leaf."""
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
+        """Whether the rule picks each leaf of `params`, whose outline is `tree`."""
 
     def _misspelt(self, tree: Tree) -> list["Selector"]:
-        """The parts of this rule that name none of the paths."""
+        """The `matching` rules within this one that match no path, and so may be misspelt."""
         return []
 
     def __or__(self, other: Any) -> "Selector":
@@ -48,7 +57,7 @@ class Selector(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class _Weights(Selector):
-    def _picks(self, tree: Tree) -> list[bool]:
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
         return [not leaf.path or not tree.is_vector(leaf) for leaf in tree.leaves]
 
     def __repr__(self) -> str:
@@ -57,7 +66,7 @@ class _Weights(Selector):
 
 @dataclasses.dataclass(frozen=True)
 class _Everything(Selector):
-    def _picks(self, tree: Tree) -> list[bool]:
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
         return [True] * len(tree.leaves)
 
     def __repr__(self) -> str:
@@ -68,7 +77,7 @@ class _Everything(Selector):
 class _Matching(Selector):
     globs: tuple[str, ...]
 
-    def _picks(self, tree: Tree) -> list[bool]:
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
         return [self._matches(leaf) for leaf in tree.leaves]
 
     def _matches(self, leaf: Leaf) -> bool:
@@ -96,7 +105,7 @@ class _Flags(Selector):
     on: frozenset[str]
     off: frozenset[str]
 
-    def _picks(self, tree: Tree) -> list[bool]:
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
         return [leaf.is_float and self._flag(leaf) for leaf in tree.leaves]
 
     def _flag(self, leaf: Leaf) -> bool:
@@ -120,14 +129,14 @@ class _MaskFunction(Selector):
 
     function: Any
 
-    def _picks(self, tree: Tree) -> list[bool]:
-        flags = self.function(tree.structure.unflatten(leaf.value for leaf in tree.leaves))
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
+        flags = self.function(params)
         if is_flag(flags) and any(leaf.path for leaf in tree.leaves):
             raise TypeError(
                 "select must be a selector, a predicate of (path, leaf), or a function from params "
                 f"to a pytree of booleans, but {self.function!r} gave {flags} for the whole tree."
             )
-        return _flags(flags)._picks(tree)
+        return _flags(flags)._picks(tree, params)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,26 +144,28 @@ class _Filter(Selector):
     """A predicate of `(path, leaf)`, or any other NNX filter."""
 
     filter: Any
-    # `nnx.Optimizer` shows its variables to `init` only, and gives `update` the bare arrays.
+    # `nnx.Optimizer` shows its variables to `init` only, and gives `update` the bare arrays. So the
+    # verdicts on variables are remembered by path.
     verdicts: dict[str, bool] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
-    def _picks(self, tree: Tree) -> list[bool]:
-        boxes = {names: node for names, node in tree.nodes.items() if leaves.is_variable(node)}
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
+        nodes = leaves.flatten(params, leaves.is_variable)
+        boxes = {path: node for path, node in nodes if leaves.is_variable(node)}
         if not boxes and not self.verdicts and tree.leaves and needs_variables(self.filter):
             raise ValueError(
                 f"select={self!r} reads NNX variables, but params holds bare arrays. Pass "
                 "select=select.mask(filter, nnx.state(model, nnx.Param))."
             )
-        picks = []
-        for leaf in tree.leaves:
-            if boxes or leaf.path not in self.verdicts:
-                path = tuple(int(name) if name.isdigit() else name for name in leaf.names)
-                value = boxes.get(leaf.names, leaf.value)
-                picks.append(leaf.is_float and passes(self.filter, path, value))
-            else:
-                picks.append(self.verdicts[leaf.path])
-            if boxes:
-                self.verdicts[leaf.path] = picks[-1]
+
+        def judge(leaf: Leaf, value: Any) -> bool:
+            path = tuple(int(name) if name.isdigit() else name for name in leaf.names)
+            return leaf.is_float and passes(self.filter, path, boxes.get(leaf.path, value))
+
+        known = {} if boxes else self.verdicts
+        pairs = zip(tree.leaves, jax.tree.leaves(params), strict=True)
+        picks = [known[a.path] if a.path in known else judge(a, value) for a, value in pairs]
+        if boxes:
+            self.verdicts.update(zip((leaf.path for leaf in tree.leaves), picks, strict=True))
         return picks
 
     def __repr__(self) -> str:
@@ -167,8 +178,8 @@ class _Combined(Selector):
     operator: str
     right: Selector
 
-    def _picks(self, tree: Tree) -> list[bool]:
-        pairs = zip(self.left._picks(tree), self.right._picks(tree), strict=True)
+    def _picks(self, tree: Tree, params: Any) -> list[bool]:
+        pairs = zip(self.left._picks(tree, params), self.right._picks(tree, params), strict=True)
         return [{"|": a or b, "&": a and b, "-": a and not b}[self.operator] for a, b in pairs]
 
     def _misspelt(self, tree: Tree) -> list[Selector]:
@@ -179,10 +190,13 @@ class _Combined(Selector):
 
 
 weights: Selector = _Weights()
-"""Kernels, embeddings and other matrices, but no bias, gain or statistic; a bare array whole."""
+"""Selects kernels, embeddings and other matrices, but no bias, gain or statistic.
+
+If the parameters are one bare array, it is selected whatever its shape.
+"""
 
 everything: Selector = _Everything()
-"""Every floating-point leaf."""
+"""Selects every floating-point leaf."""
 
 
 def matching(*globs: str) -> Selector:
@@ -198,11 +212,9 @@ def matching(*globs: str) -> Selector:
     >>> select.mask(select.matching("head/*"), {"body.scale": 1.0, "head.scale": 1.0})
     {'body.scale': False, 'head.scale': True}
     """
-    if not globs or not all(isinstance(glob, str) for glob in globs):
-        raise TypeError(
-            f"globs must be one or more strings, got {checks.show(globs)}. Write, for example, "
-            "matching('*/kernel', 'embed/*')."
-        )
+    strings = globs and all(isinstance(glob, str) for glob in globs)
+    fix = "Write, for example, matching('*/kernel', 'embed/*')."
+    checks.require_type(strings, "globs must be one or more strings", globs, fix)
     return _Matching(globs)
 
 
@@ -233,6 +245,7 @@ def as_selector(selector: Any) -> Selector:
 
 
 def _flags(tree: Any) -> Selector:
+    """The selector for a pytree of booleans. Whatever else comes here is refused."""
     flags = leaves.flatten(tree)
     if not flags or not all(is_flag(flag) for _, flag in flags):
         raise TypeError(

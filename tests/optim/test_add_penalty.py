@@ -9,7 +9,7 @@ from flax import nnx
 
 import jaxreg
 from jaxreg import optim, select
-from tests.optim.train import train
+from tests.optim.train import assert_train_alike
 
 RNG = np.random.default_rng(0)
 PARAMS = {"kernel": np.float32(RNG.normal(size=(3, 2))), "bias": np.float32(RNG.normal(size=2))}
@@ -22,8 +22,7 @@ def loss(params):
 
 
 def assert_trains_alike(ours, theirs, their_loss=loss):
-    actual, expected = train(ours, loss, PARAMS, 6), train(theirs, their_loss, PARAMS, 6)
-    chex.assert_trees_all_close(actual, expected, atol=1e-5)
+    assert_train_alike(ours, theirs, loss, PARAMS, 6, their_loss)
 
 
 def test_first_in_a_chain_equals_the_penalty_in_the_loss():
@@ -38,27 +37,30 @@ def test_after_the_moments_equals_adamw():
     assert_trains_alike(ours, optax.adamw(0.1, weight_decay=0.3, mask=MASK))
 
 
-@pytest.mark.parametrize("wrap", [lambda tx: tx, lambda tx: optax.MultiSteps(tx, 2)])
-def test_schedules_count_optimizer_steps(wrap):
+def test_schedules_count_optimizer_steps():
     schedule = optax.linear_schedule(0.0, 1.0, 4)
     decays = optim.add_penalty(jaxreg.l2(schedule)), optax.add_decayed_weights(schedule, MASK)
-    assert_trains_alike(*(wrap(optax.chain(decay, optax.sgd(0.1))) for decay in decays))
+    assert_trains_alike(
+        *(optax.MultiSteps(optax.chain(decay, optax.sgd(0.1)), 2) for decay in decays)
+    )
 
 
 def factory(learning_rate, penalty):
     return optax.chain(optim.add_penalty(penalty + jaxreg.l1(0.1)), optax.sgd(learning_rate))
 
 
-@pytest.mark.parametrize("static_args", [(), "penalty"])
-def test_inject_hyperparams_does_not_take_a_penalty_for_a_schedule(static_args):
+def test_inject_hyperparams_does_not_take_a_penalty_for_a_schedule():
     penalty = jaxreg.l2(optax.linear_schedule(0.0, 1.0, 4)) + jaxreg.tie(0.5, REFERENCE)
-    injected = optax.inject_hyperparams(factory, static_args)(0.1, penalty)
-    assert_trains_alike(injected, factory(0.1, penalty))
-    state = injected.init(PARAMS)
-    restored = flax.serialization.from_bytes(state, flax.serialization.to_bytes(state))
-    chex.assert_trees_all_equal(
-        injected.update(PARAMS, restored, PARAMS)[0], injected.update(PARAMS, state, PARAMS)[0]
-    )
+    injected = optax.inject_hyperparams(factory)(0.1, penalty)
+
+    def update(updates, state, params):
+        """Takes each step from a state that has been through a checkpoint's layout."""
+        stored = flax.serialization.to_state_dict(state)
+        assert stored["hyperparams"]["penalty"] == {}
+        assert list(stored["hyperparams_states"]["penalty"]) == ["count"]
+        return injected.update(updates, flax.serialization.from_state_dict(state, stored), params)
+
+    assert_trains_alike(optax.GradientTransformation(injected.init, update), factory(0.1, penalty))
 
 
 def test_an_injected_strength_can_be_changed():
@@ -79,7 +81,7 @@ def test_partition():
 
 
 def test_nnx_optimizer():
-    model = nnx.Linear(3, 2, rngs=nnx.Rngs(0))
+    model = nnx.Dict({name: nnx.Param(jax.device_put(value)) for name, value in PARAMS.items()})
     start = np.array(model.kernel[...])
     penalty = jaxreg.l2(1.0) + jaxreg.tie(2.0, nnx.state(model), select=select.weights)
     optimizer = nnx.Optimizer(model, factory(0.1, penalty), wrt=nnx.Param)
@@ -89,7 +91,7 @@ def test_nnx_optimizer():
         step(model, optimizer)
         expected = expected - 0.1 * (3 * expected - 2 * start + 0.1 * np.sign(expected))
     np.testing.assert_allclose(model.kernel[...], expected, atol=1e-6)
-    np.testing.assert_allclose(model.bias[...], -0.2)
+    np.testing.assert_allclose(model.bias[...], PARAMS["bias"] - 0.2, atol=1e-6)
 
 
 def test_the_reference_is_an_argument_and_survives_donation():

@@ -12,7 +12,9 @@ def depths(shapes, *arguments, **options):
     """The power of the decay in each leaf's factor, for each of its layers."""
     ones = {path: np.ones(shape, np.float32) for path, shape in shapes.items()}
     tx = optim.layerwise_decay(0.5, *arguments, **options)
-    scaled, _ = jax.jit(tx.update)(ones, tx.init(ones))
+    # With the same shapes each time, eager operations are compiled once for all the cases.
+    update = tx.update if set(shapes.values()) == {(2, 2)} else jax.jit(tx.update)
+    scaled, _ = update(ones, tx.init(ones))
     return [[*dict.fromkeys(-np.log2(np.ravel(scaled[path])).round(4))] for path in shapes]
 
 

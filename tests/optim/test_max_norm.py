@@ -19,6 +19,7 @@ def test_each_filter_is_projected_onto_the_ball(seed, limit):
     kernel, change = np.float32(rng.normal(size=(2, 3, 3, 2, 6)) * np.linspace(0, 2, 6))
     bias = np.float32(rng.normal(size=6) * 100)
     updates = constrained({"kernel": change, "bias": bias}, {"kernel": kernel, "bias": bias}, limit)
+    updates = jax.device_get(updates)
     sizes = np.linalg.norm(np.float64(kernel + change).reshape(-1, 6), axis=0)
     expected = (kernel + change) * limit / np.maximum(sizes, limit)
     np.testing.assert_allclose(kernel + updates["kernel"], expected, atol=1e-5)

@@ -1,4 +1,3 @@
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn import datasets, linear_model
 
 import jaxreg
 from jaxreg import optim
-from tests.optim.train import train
+from tests.optim.train import assert_train_alike, train
 
 X, Y = datasets.load_diabetes(return_X_y=True)
 STEPS = 4000
@@ -21,10 +20,12 @@ OPTIMIZERS = {
     "nesterov": (20.0, lambda rate, penalty: optim.proximal_sgd(rate, penalty, 0.9, True)),
     "adam": (20.0, optim.proximal_adam),
 }
-each_optimizer = pytest.mark.parametrize(
-    "name",
-    ["adam", "nesterov", *(pytest.param(n, marks=pytest.mark.slow) for n in ("sgd", "momentum"))],
-)
+
+
+def each_optimizer(default):
+    """Runs a test with one optimizer by default, and with all of them under `--slow`."""
+    cases = [n if n == default else pytest.param(n, marks=pytest.mark.slow) for n in OPTIMIZERS]
+    return pytest.mark.parametrize("name", cases)
 
 
 def scheduled(name, penalty, scale=1.0):
@@ -33,7 +34,7 @@ def scheduled(name, penalty, scale=1.0):
     return make(optax.warmup_cosine_decay_schedule(0.0, peak * scale, 50, STEPS), penalty)
 
 
-@each_optimizer
+@each_optimizer("nesterov")
 def test_matches_scikit_learn_on_diabetes(name):
     def loss(params):
         return ((X @ params["kernel"][:, 0] + params["bias"] - Y) ** 2).mean() / 2
@@ -44,20 +45,20 @@ def test_matches_scikit_learn_on_diabetes(name):
         start = {"kernel": jnp.zeros((10, 1)), "bias": jnp.zeros(1)}
         return train(tx, lambda p: loss(p | {"bias": 150 + p["bias"] / 20}), start, STEPS)
 
-    fitted = jax.vmap(fit)(np.float32([0.1, 0.001, 0.1]), np.float32([1.0, 0.0, 0.99]))
+    fitted = jax.device_get(jax.jit(jax.vmap(fit))(*np.float32([[0.1, 0.001, 0.1], [1, 0, 0.99]])))
     oracles = [
         linear_model.Lasso(0.1, tol=1e-10),
         linear_model.Ridge(0.001 * len(X)),
         linear_model.ElasticNet(0.1, l1_ratio=0.99, tol=1e-10),
     ]
-    for kernel, oracle in zip(np.asarray(fitted["kernel"]), oracles, strict=True):
+    for kernel, oracle in zip(fitted["kernel"], oracles, strict=True):
         expected = oracle.fit(X, Y).coef_
         np.testing.assert_allclose(kernel[:, 0], expected, atol=1e-4 * np.abs(expected).max())
         np.testing.assert_array_equal(kernel[:, 0] == 0, expected == 0)
     np.testing.assert_allclose(150 + fitted["bias"] / 20, Y.mean(), rtol=1e-5)
 
 
-@each_optimizer
+@each_optimizer("adam")
 def test_group_lasso_and_sums_reach_the_minimiser(name):
     # Features of unequal scale give Adam very different steps within a group.
     rng = np.random.default_rng(0)
@@ -71,7 +72,8 @@ def test_group_lasso_and_sums_reach_the_minimiser(name):
         return train(tx, lambda w: ((x @ w - y) ** 2).sum() / 120, jnp.ones((4, 5)), STEPS)
 
     strengths = np.array([[0, 0, 0.3, 0], [0.1, 0.05, 0.3, 0.05]])
-    for w, (a, b, c, d) in zip(np.float64(jax.vmap(fit)(*strengths.T)), strengths, strict=True):
+    fitted = np.float64(jax.jit(jax.vmap(fit))(*strengths.T))
+    for w, (a, b, c, d) in zip(fitted, strengths, strict=True):
         force = x.T @ (y - x @ w) / 60 - b * w - d * (w - reference)
         sizes = np.linalg.norm(w, axis=0)
         assert (sizes == 0).tolist() == [False, True, False, True, False]
@@ -155,16 +157,16 @@ def wavy(params):
 )
 def test_without_strength_it_is_the_optax_optimizer(ours, theirs, options):
     tx = ours(SCHEDULE, jaxreg.l1(0.0) + jaxreg.group_lasso(0.0), **options)
-    expected = train(theirs(SCHEDULE, **options), wavy, PARAMS, 8)
-    chex.assert_trees_all_close(train(tx, wavy, PARAMS, 8), expected, atol=1e-5)
+    assert_train_alike(tx, theirs(SCHEDULE, **options), wavy, PARAMS, 8)
 
 
-@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
-def test_narrow_parameters_get_exact_zeros_and_wide_moments(dtype):
+def test_narrow_parameters_get_exact_zeros_and_wide_moments():
     tx = optim.proximal_adam(0.1, jaxreg.l1(2.0))
-    start = jnp.array([0.3, -0.7], dtype)
-    assert train(tx, wavy, start, 20).tolist() == [0, 0]
-    assert {moment.dtype for moment in tx.init(start).moments} == {np.dtype(np.float32)}
+    start = [np.array([[0.3, -0.7]], dtype) for dtype in (jnp.bfloat16, jnp.float16)]
+    loss = lambda params: sum(jnp.float32(wavy(w)) for w in params)  # noqa: E731
+    assert [w.tolist() for w in train(tx, loss, start, 20)] == [[[0, 0]]] * 2
+    moments = jax.tree.leaves(jax.eval_shape(tx.init, start).moments)
+    assert [moment.dtype for moment in moments] == [np.float32] * 4
 
 
 L1 = jaxreg.l1(0.1)

@@ -61,15 +61,10 @@ FACTORIES = [
 def test_options_may_be_injected_and_extra_arguments_given(make, options):
     txs = make(**options), optax.inject_hyperparams(make)(**options)
 
-    @jax.jit
-    def updates(states):
-        return [
-            tx.update(PARAMS, s, PARAMS, value=1.0)[0] for tx, s in zip(txs, states, strict=True)
-        ]
+    def updates(params):
+        return [tx.update(params, tx.init(params), params, value=1.0)[0] for tx in txs]
 
-    chex.assert_trees_all_close(
-        *updates(jax.jit(lambda: [tx.init(PARAMS) for tx in txs])()), atol=1e-5
-    )
+    chex.assert_trees_all_close(*jax.jit(updates)(PARAMS), atol=1e-5)
 
 
 def test_traced_options_that_would_be_refused_give_nan():

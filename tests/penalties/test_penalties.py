@@ -1,5 +1,4 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -32,7 +31,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_value_and_gradient_match_numpy(name):
     penalty, oracle = CASES[name]
-    value, gradient = jax.jit(jax.value_and_grad(penalty))(W)
+    value, gradient = jax.device_get(jax.jit(jax.value_and_grad(penalty))(W))
     steps = 1e-6 * np.eye(W.size).reshape(-1, *W.shape)
     differences = [(oracle(W + step) - oracle(W - step)) / 2e-6 for step in steps]
     assert value == pytest.approx(oracle(W), rel=1e-5)
@@ -42,7 +41,7 @@ def test_value_and_gradient_match_numpy(name):
 @pytest.mark.parametrize("penalty", [jaxreg.l1(1.0), jaxreg.group_lasso(1.0)], ids=repr)
 def test_derivatives_at_zero_are_zero(penalty):
     derivatives = jax.jit(lambda w: [d(penalty)(w) for d in (jax.grad, jax.jacfwd, jax.hessian)])
-    assert not any(np.any(each) for each in derivatives(np.zeros((2, 2))))
+    assert not any(np.any(each) for each in jax.device_get(derivatives(np.zeros((2, 2)))))
 
 
 @jax.jit
@@ -101,8 +100,8 @@ def test_half_floats_do_not_overflow():
 
 
 def test_attention_biases_are_untouched():
-    x = jnp.ones((1, 2, 4))
-    shapes = jax.eval_shape(nn.MultiHeadAttention(2).init, jax.random.key(0), x)
+    x = np.ones((1, 2, 4))
+    shapes = jax.eval_shape(lambda: nn.MultiHeadAttention(2).init(jax.random.key(0), x))
     params = jax.tree.map(lambda leaf: np.ones(leaf.shape), shapes)
     assert jax.jit(jaxreg.l1(1.0))(params) == 4 * 16
 
@@ -120,11 +119,11 @@ def test_sums_scales_and_schedules():
 
 
 def test_tie_pairs_by_path_and_outlives_its_source():
-    model = nnx.Linear(2, 2, kernel_init=nn.initializers.ones, rngs=nnx.Rngs(0))
+    values = {"kernel": np.ones((2, 2)), "bias": np.zeros(2)}
+    model = nnx.Dict({name: nnx.Param(jax.device_put(value)) for name, value in values.items()})
     penalty = jaxreg.tie(2.0, nnx.state(model))
-    model.kernel[...].delete()
-    model.kernel.set_value(jnp.full((2, 2), 4.0))
-    assert penalty({"kernel": model.kernel[...], "bias": np.ones(2)}) == 4 * 9 + 2
+    model.kernel.get_value().delete()
+    assert penalty({"kernel": np.full((2, 2), 4.0), "bias": np.ones(2)}) == 4 * 9 + 2
 
 
 def test_tie_copies_a_numpy_array_before_it_returns():

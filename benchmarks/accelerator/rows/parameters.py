@@ -37,6 +37,32 @@ def shrink_groups(w):
     return w * jnp.maximum(1 - RATE * S / lengths(w), 0)
 
 
+def clip_lengths(w):
+    return w * jnp.minimum(3.0 / lengths(w), 1)
+
+
+def onto_the_ball(updates, params):
+    return on_kernels(lambda u, w: clip_lengths(w + u) - w, updates, params)
+
+
+def adam_with_groups():
+    """Adam, then the group lasso's proximal map in Adam's metric, by one Newton step."""
+
+    def shrink(change, w, nu):
+        v, r, threshold = w + change, lengths(w), RATE * S / (jnp.sqrt(nu) + 1e-8)
+        ratios = (v / (r + threshold)) ** 2
+        total, slope = (t.sum(1, keepdims=True) for t in (ratios, ratios / (r + threshold)))
+        r = jnp.maximum(r + total / slope * (jnp.sqrt(total) - 1), 0)
+        return v * r / (r + threshold) - w
+
+    def update(grads, state, params):
+        updates, state = ADAM.update(grads, state)
+        nu = optax.tree.bias_correction(state[0].nu, 0.999, state[0].count)
+        return on_kernels(shrink, updates, params, nu), state
+
+    return optax.GradientTransformation(ADAM.init, update)
+
+
 def in_a_loss(name, formula):
     def peer(params):
         return S * sum(formula(w["kernel"].astype(jnp.float32)) for w in params["blocks"].values())
@@ -86,6 +112,12 @@ def keep_the_best(best, params, loss):
 
 STOPPER, SGD, ADAM = jaxreg.early_stopping(5), optax.sgd(RATE, 0.9), optax.adam(RATE)
 ADAMW = optax.adamw(RATE, mask=KERNELS)
+GROUP_ADAM = optim.proximal_adam(RATE, jaxreg.group_lasso(S))
+MAX_NORM = optax.chain(ADAM, optim.max_norm(3.0))
+RETURNS_UPDATES = (
+    "The peer is no optax transformation. One that is returns updates, and adding them reads the "
+    "weights once more."
+)
 ROWS = [
     in_a_loss("l1", lambda w: jnp.abs(w).sum()),
     in_a_loss("l2", lambda w: (w * w).sum() / 2),
@@ -107,24 +139,21 @@ ROWS = [
     ),
     step("proximal_sgd", optim.proximal_sgd(RATE, jaxreg.l1(S), 0.9), SGD, soft_threshold),
     step("proximal_adam", optim.proximal_adam(RATE, jaxreg.elastic_net(S)), ADAMW),
+    step("proximal_adam[groups]", GROUP_ADAM, adam_with_groups()),
     step(
-        "proximal_adam[groups]",
-        optim.proximal_adam(RATE, jaxreg.group_lasso(S)),
+        "proximal_adam[groups, uniform peer]",
+        GROUP_ADAM,
         ADAM,
         shrink_groups,
-        budget=Budget(
-            1.7,
-            None,
-            mib=220,
-            why="the peer ignores Adam's metric, so it is cheaper and misses the minimiser",
-        ),
+        budget=Budget(1.23, why="The peer ignores Adam's metric, and so misses the minimiser."),
     ),
+    step("max_norm", MAX_NORM, optax.chain(ADAM, optax.stateless(onto_the_ball))),
     step(
-        "max_norm",
-        optax.chain(ADAM, optim.max_norm(3.0)),
+        "max_norm[after the step]",
+        MAX_NORM,
         ADAM,
-        lambda w: w * jnp.minimum(3.0 / lengths(w), 1),
-        budget=Budget(1.12, None, mib=110, why="it returns updates, so it reads the weights again"),
+        clip_lengths,
+        budget=Budget(1.12, None, mib=110, why=RETURNS_UPDATES),
     ),
     step(
         "layerwise_decay",
