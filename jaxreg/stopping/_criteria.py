@@ -1,4 +1,4 @@
-"""When each rule fires. Metrics arrive signed so that lower is better."""
+"""The tests that decide when each rule fires. Metrics arrive signed so that lower is better."""
 
 import dataclasses
 from collections.abc import Callable
@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-
-from jaxreg._core import checks
 
 
 class Evaluation(NamedTuple):
@@ -31,6 +29,7 @@ Test = Callable[[Evaluation, Array, Array], tuple[Array, Array]]
 
 
 def improves(loss: Array, best: Array, min_delta: Array) -> Array:
+    """Whether the loss is finite, and beats the best by more than `min_delta`."""
     return jnp.isfinite(loss) & (loss < best - min_delta)
 
 
@@ -76,16 +75,15 @@ class Criterion:
     patience: Any
     warmup: Any
 
-    def valid(self) -> Array | None:
-        """Whether the traced numbers passed their checks, or None if none is traced."""
-        if not any(map(checks.is_traced, jax.tree.leaves(self))):
-            return None
+    def valid(self) -> Array:
+        """Whether the numbers passed their checks. Traced ones that failed are NaN or negative."""
         return jnp.isfinite(self.threshold) & (self.patience >= 0) & (self.warmup >= 0)
 
     def init(self) -> Streak:
         return Streak(jnp.zeros((), jnp.int32), jnp.full((), jnp.inf, jnp.result_type(float)))
 
     def update(self, streak: Streak, now: Evaluation) -> tuple[Streak, Array]:
+        """The streak after this evaluation, and whether the criterion fires."""
         threshold = jnp.asarray(self.threshold, now.loss.dtype)
         met, remembered = self.test(now, streak.remembered, threshold)
         warm = now.step >= jnp.asarray(self.warmup, jnp.int32)
@@ -103,12 +101,13 @@ class Combination:
     right: "Criterion | Combination"
     both: bool = dataclasses.field(metadata={"static": True})
 
+    def valid(self) -> Array:
+        return self.left.valid() & self.right.valid()
+
     def init(self) -> tuple[Any, Any]:
         return self.left.init(), self.right.init()
 
     def update(self, streaks: Any, now: Evaluation) -> tuple[Any, Array]:
-        (left, a), (right, b) = (
-            self.left.update(streaks[0], now),
-            self.right.update(streaks[1], now),
-        )
+        left, a = self.left.update(streaks[0], now)
+        right, b = self.right.update(streaks[1], now)
         return (left, right), a & b if self.both else a | b

@@ -1,9 +1,9 @@
 """The stopping rules.
 
-All count evaluations, that is, calls of `update`. All keep the best parameters, by `mode`: "min"
-for a loss and "max" for a score. A rule without a mode takes that of the rule it is combined with,
-or else "min". The first `warmup` evaluations count neither toward stopping nor, once there is a
-later one, as the best.
+Every rule counts evaluations, that is, calls of `update`, and keeps the best parameters. Its `mode`
+is "min" for a loss and "max" for a score. A rule without a mode takes that of the rule it is
+combined with, or else "min". The first `warmup` evaluations do not count toward stopping, and the
+best of them is replaced by the first finite one that follows.
 """
 
 from typing import Any
@@ -21,9 +21,11 @@ from jaxreg.stopping._stopper import Stopper
 def early_stopping(
     patience: ArrayLike, *, min_delta: ArrayLike = 0.0, mode: str = "min", warmup: ArrayLike = 0
 ) -> Stopper:
-    """Stops at the `patience`-th evaluation in a row without improvement (Prechelt, 1998).
+    """Stops training once the validation metric has not improved for a while.
 
-    To improve, a metric must be finite and beat the best by more than `min_delta`.
+    An evaluation improves if its metric is finite and `metric < best - min_delta`, or
+    `metric > best + min_delta` for a score. The rule fires at the `patience`-th evaluation in a row
+    that does not. See Prechelt (1998), https://doi.org/10.1007/3-540-49430-8_3.
 
     Args:
         patience: The number of evaluations to wait.
@@ -32,7 +34,7 @@ def early_stopping(
         warmup: The number of evaluations at the start that do not count.
 
     Returns:
-        The rule.
+        A `Stopper`, with the methods `init`, `update` and `run`.
 
     >>> import jaxreg
     >>> stopper = jaxreg.early_stopping(patience=2)
@@ -50,15 +52,15 @@ def early_stopping(
 def stop_after(
     evaluations: ArrayLike, *, mode: str | None = None, warmup: ArrayLike = 0
 ) -> Stopper:
-    """A fixed budget: stops at the `evaluations`-th evaluation after the warm-up.
+    """Stops after a fixed number of evaluations, and keeps the best parameters among them.
 
     Args:
-        evaluations: The budget.
+        evaluations: The number of evaluations to make after the warm-up.
         mode: "min" for a loss, "max" for a score.
         warmup: The number of evaluations at the start that do not count.
 
     Returns:
-        The rule.
+        A `Stopper`, with the methods `init`, `update` and `run`.
 
     >>> import jaxreg
     >>> stopper = jaxreg.early_stopping(5) | jaxreg.stop_after(3)
@@ -76,17 +78,19 @@ def stop_when_converged(
     mode: str | None = None,
     warmup: ArrayLike = 0,
 ) -> Stopper:
-    """Stops once `|metric - previous| < tolerance`, `patience` times in a row.
+    """Stops once the metric has settled.
+
+    The rule fires when `|metric - previous| < tolerance` has held `patience` times in a row.
 
     Args:
         tolerance: The least change that counts as progress.
         patience: The number of small changes in a row to wait for.
-        relative: Take the tolerance as a share of `|previous|`.
+        relative: Whether to take the tolerance as a share of `|previous|`.
         mode: "min" for a loss, "max" for a score.
         warmup: The number of evaluations at the start that do not count.
 
     Returns:
-        The rule.
+        A `Stopper`, with the methods `init`, `update` and `run`.
 
     >>> import jaxreg
     >>> stopper = jaxreg.stop_when_converged(0.1)
@@ -102,9 +106,10 @@ def stop_when_converged(
 def stop_when_diverging(
     max_gap: ArrayLike, *, patience: ArrayLike = 1, mode: str | None = None, warmup: ArrayLike = 0
 ) -> Stopper:
-    """Stops once `metric` trails `train_metric` by over `max_gap`, `patience` times in a row.
+    """Stops once the validation metric is much worse than the training metric.
 
-    A metric that is not finite counts as diverged.
+    The rule fires when `metric - train_metric > max_gap` has held `patience` times in a row. For a
+    score the two change places. A metric that is not finite counts as diverged.
 
     Args:
         max_gap: The widest gap that is allowed.
@@ -113,7 +118,7 @@ def stop_when_diverging(
         warmup: The number of evaluations at the start that do not count.
 
     Returns:
-        The rule.
+        A `Stopper`, with the methods `init`, `update` and `run`.
 
     >>> import jaxreg
     >>> stopper = jaxreg.stop_when_diverging(0.2)
@@ -125,10 +130,11 @@ def stop_when_diverging(
 
 
 def retraining(state: StoppingState, *, until: str = "step", mode: str = "min") -> Stopper:
-    """The rule for a second run, on training and validation data together.
+    """Makes the rule for a second run, on the training and validation data together.
 
-    These are algorithms 7.2 and 7.3 of Goodfellow et al. (2016). With nothing held out, the metric
-    cannot rank the evaluations, so `best_params` is the latest whose metric was finite.
+    With nothing held out, the metric cannot rank the evaluations, so `best_params` is the latest
+    whose metric was finite. The two ways to stop are algorithms 7.2 and 7.3 of Goodfellow et al.
+    (2016), https://www.deeplearningbook.org/contents/regularization.html.
 
     Args:
         state: The state at the end of the first run.
@@ -136,10 +142,10 @@ def retraining(state: StoppingState, *, until: str = "step", mode: str = "min") 
             again from fresh parameters. "loss" stops once the metric on the former validation data
             reaches the `train_metric` recorded at the best: go on from `state.best_params`. That
             may never happen, so set a budget too.
-        mode: That of the first run.
+        mode: The mode of the first run.
 
     Returns:
-        The rule.
+        A `Stopper`, with the methods `init`, `update` and `run`.
 
     >>> import jaxreg
     >>> first = jaxreg.early_stopping(2).run(lambda w, i: (w + 1, (w - 2) ** 2), 0.0, 100).state
@@ -162,7 +168,7 @@ def retraining(state: StoppingState, *, until: str = "step", mode: str = "min") 
     else:
         target = state.best_train_metric * (-1 if mode == "max" else 1)
         criterion = Criterion(_criteria.reached, target, 1, 0)
-    return Stopper(criterion, 0.0, 0, mode, keeps_latest=True, valid=criterion.valid())
+    return Stopper(criterion, 0.0, 0, mode, keeps_latest=True)
 
 
 def _rule(
@@ -176,12 +182,11 @@ def _rule(
     patience, warmup = _count("patience", patience, 0), _count("warmup", warmup, 0)
     if mode is not None:
         checks.choice("mode", mode, ("min", "max"))
-    criterion = Criterion(test, threshold, patience, warmup)
-    return Stopper(criterion, min_delta, warmup, mode, valid=criterion.valid())
+    return Stopper(Criterion(test, threshold, patience, warmup), min_delta, warmup, mode)
 
 
 def _count(name: str, value: Any, low: int) -> Any:
-    """The count, which is -1 if it is traced and would be refused."""
+    """Checks a count. One that is traced and would be refused becomes -1."""
     if not checks.is_traced(value):
         checks.integer(name, value, low)
     number = checks.number(name, value, low, 2**31 - 1)

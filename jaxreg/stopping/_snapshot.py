@@ -21,25 +21,18 @@ def arrays(params: Any) -> Any:
     return jax.tree.map(leaves.read, params)
 
 
-@jax.named_scope("stopping")
-def choose(improved: Array, valid: Array | None, params: Any, best: Any) -> Any:
+def choose(improved: Array, valid: Array, params: Any, best: Any) -> Any:
     """The snapshot after an evaluation. It is NaN if the rule's traced numbers are not valid."""
 
     def leaf(new: Array, old: Array) -> Array:
         chosen = jnp.where(improved, new, old)
-        spoilt = valid is not None and jnp.issubdtype(chosen.dtype, jnp.inexact)
-        return checks.poison(chosen, valid) if spoilt else chosen  # pyright: ignore[reportArgumentType]
+        return checks.poison(chosen, valid) if jnp.issubdtype(chosen.dtype, jnp.inexact) else chosen
 
     return jax.tree.structure(best).unflatten(map(leaf, *_paired(params, best)))
 
 
-# Jitted, so that a call from a Python loop is one dispatch and returns fresh arrays and boxes.
-on_device = jax.jit(choose)
-in_place = jax.jit(choose, donate_argnames="best")
-
-
 def on_host(improved: Array, params: Any, best: Any, overwrite: bool) -> Any:
-    """`choose` for a snapshot in NumPy arrays, which moves data only if there is a new best."""
+    """Does what `choose` does for a snapshot in NumPy arrays, copying only at a new best."""
     if checks.is_traced(improved):
         raise ValueError(
             "stopper.on_host() copies to NumPy, so it cannot run under jit or in stopper.run. Call "
@@ -64,6 +57,7 @@ def to_host(value: Any, into: Any = None) -> Any:
 
 
 def _paired(params: Any, best: Any) -> tuple[list[Any], list[Any]]:
+    """The leaves of the parameters and of the snapshot, which must agree in paths and shapes."""
     new, old = ({leaf.path: leaf.shape for leaf in leaves.flatten(t)} for t in (params, best))
     if list(new.items()) != list(old.items()):
         path = next((path for path in new | old if new.get(path) != old.get(path)), "")

@@ -18,10 +18,27 @@ from jaxreg.stopping._state import Run, StoppingState
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Stopper:
-    """A stopping rule. `jaxreg.early_stopping` and its siblings make them.
+    """A stopping rule, as `jaxreg.early_stopping` and its siblings make them.
 
+    Call `init` once and `update` after each evaluation, or let `run` drive a compiled loop.
     `a | b` stops when either rule fires, and `a & b` when both do at once. They share one snapshot,
     which follows the larger `min_delta` and the longer warm-up.
+
+    Attributes:
+        criterion: The test that decides when the rule fires.
+        min_delta: The least change of the metric that makes a new best.
+        warmup: The number of evaluations at the start that do not count.
+        mode: "min" for a loss, "max" for a score, or None to follow a rule it is combined with.
+        keeps_latest: Whether the snapshot is the latest and not the best, as in `retraining`.
+        host: Whether the snapshot is kept in host memory; see `on_host`.
+        overwrites: Whether each snapshot is written over the last; see `in_place`.
+
+    >>> import jaxreg
+    >>> stopper = jaxreg.early_stopping(5) | jaxreg.stop_after(2)
+    >>> state = stopper.update(stopper.init(0.0), 0.5, 1.0)
+    >>> state = stopper.update(state, 0.7, 2.0)
+    >>> print(state.should_stop, state.best_params)
+    True 1.0
     """
 
     criterion: Criterion | Combination
@@ -31,10 +48,9 @@ class Stopper:
     keeps_latest: bool = dataclasses.field(default=False, metadata={"static": True})
     host: bool = dataclasses.field(default=False, metadata={"static": True})
     overwrites: bool = dataclasses.field(default=False, metadata={"static": True})
-    valid: Array | None = None
 
     def on_host(self) -> "Stopper":
-        """The same rule, keeping its snapshot in NumPy arrays. It is for Python loops."""
+        """The same rule with its snapshot in NumPy arrays, off the device, for Python loops."""
         return dataclasses.replace(self, host=True)
 
     def in_place(self) -> "Stopper":
@@ -47,8 +63,12 @@ class Stopper:
     def init(self, params: Any = None) -> StoppingState:
         """The state before any evaluation.
 
-        `params` is any pytree of arrays: include batch statistics, so that they are restored with
-        the weights that they belong to. `None` keeps no snapshot.
+        Args:
+            params: Any pytree of arrays, or None to keep no snapshot. Include batch statistics, so
+                that they are restored with the weights that they belong to.
+
+        Returns:
+            A `StoppingState` that holds a copy of `params`.
         """
         copy = _snapshot.to_host if self.host else jnp.array
         return self._start(jax.tree.map(copy, _snapshot.arrays(params)))
@@ -73,18 +93,26 @@ class Stopper:
         *,
         train_metric: ArrayLike | None = None,
     ) -> StoppingState:
-        """The state after one more evaluation, in which `params` scored `metric`."""
+        """Records one evaluation.
+
+        Args:
+            state: The state from `init` or from the last `update`.
+            metric: The validation loss or score, as one number.
+            params: The parameters that were evaluated, laid out as they were for `init`.
+            train_metric: The same metric on the training data, for the rules that need it.
+
+        Returns:
+            The next `StoppingState`. If this evaluation is the best, it holds a copy of `params`.
+        """
         checks.instance("state", state, StoppingState, "from stopper.init(params)")
-        metrics = jax.tree.map(leaves.read, (metric, train_metric))
-        new, improved = _judge(self, state._replace(best_params=None), *metrics)
+        best, rest = state.best_params, state._replace(best_params=None)
+        metrics = leaves.read(metric), leaves.read(train_metric)
         if self.host:
-            best = _snapshot.on_host(improved, params, state.best_params, self.overwrites)
-        else:
-            choose = _snapshot.in_place if self.overwrites else _snapshot.on_device
-            best = choose(
-                improved, self.valid, jax.tree.map(leaves.read, params), state.best_params
-            )
-        return new._replace(best_params=best)
+            new = _update(self, rest, *metrics, None, None)
+            best = _snapshot.on_host(new.best_step != rest.best_step, params, best, self.overwrites)
+            return new._replace(best_params=best)
+        update = _update_in_place if self.overwrites else _update
+        return update(self, rest, *metrics, jax.tree.map(leaves.read, params), best)
 
     def run(
         self,
@@ -119,20 +147,13 @@ class Stopper:
 
         def evaluate(carry: Any, state: StoppingState, index: Array) -> Any:
             result = step(carry, index)
-            if not isinstance(result, tuple) or len(result) not in (2, 3):
-                raise TypeError(
-                    "step must return (carry, metric) or (carry, metric, train_metric), got "
-                    f"{checks.show(result)}."
-                )
+            rule = "step must return (carry, metric) or (carry, metric, train_metric)"
+            checks.require_type(isinstance(result, tuple) and len(result) in (2, 3), rule, result)
             carry, metric = result[:2]
             train_metric = result[2] if len(result) == 3 else None
             state = self.update(state, metric, params(carry), train_metric=train_metric)
             both = [metric, jnp.nan if train_metric is None else train_metric]
-            return (
-                carry,
-                state,
-                jnp.stack([jnp.asarray(each, state.best_metric.dtype) for each in both]),
-            )
+            return carry, state, [jnp.full_like(state.best_metric, each) for each in both]
 
         # The loop's results are new arrays, so the first snapshot need not be a copy.
         carry = jax.tree.map(leaves.read, carry)
@@ -152,7 +173,6 @@ class Stopper:
                 f"Combined rules watch one metric, but have mode={self.mode!r} and "
                 f"mode={other.mode!r}. Give them the same mode."
             )
-        checked = [each.valid for each in (self, other) if each.valid is not None]
         with jax.numpy_dtype_promotion("standard"):
             return Stopper(
                 Combination(self.criterion, other.criterion, both),
@@ -162,7 +182,6 @@ class Stopper:
                 self.keeps_latest or other.keeps_latest,
                 self.host or other.host,
                 self.overwrites or other.overwrites,
-                jnp.stack(checked).all() if checked else None,
             )
 
     @property
@@ -170,39 +189,37 @@ class Stopper:
         return -1 if self.mode == "max" else 1
 
 
-@jax.jit
 @jax.named_scope("stopping")
-def _judge(
-    stopper: Stopper, state: StoppingState, metric: Any, train_metric: Any
-) -> tuple[StoppingState, Array]:
-    """The next state, but for its snapshot, and whether this evaluation is the new best."""
+def _advance(
+    stopper: Stopper, state: StoppingState, metric: Any, train_metric: Any, params: Any, best: Any
+) -> StoppingState:
+    """The next state. The last snapshot comes apart from the state, so that it can be donated."""
     sign, dtype = stopper._sign, state.best_metric.dtype
     loss = sign * _scalar("metric", metric, dtype)
-    train_loss = (
-        None if train_metric is None else sign * _scalar("train_metric", train_metric, dtype)
-    )
-    streaks, fired = stopper.criterion.update(
-        state.streaks, Evaluation(state.step, loss, train_loss)
-    )
+    train = None if train_metric is None else sign * _scalar("train_metric", train_metric, dtype)
+    streaks, fired = stopper.criterion.update(state.streaks, Evaluation(state.step, loss, train))
 
     # A best from the warm-up stands only until there is one from after it.
     warmup = jnp.asarray(stopper.warmup, jnp.int32)
     superseded = stopper.keeps_latest | ((state.best_step < warmup) & (state.step >= warmup))
     to_beat = jnp.where(superseded, jnp.inf, sign * state.best_metric)
-    running, valid = ~state.should_stop, True if stopper.valid is None else stopper.valid
+    running, valid = ~state.should_stop, stopper.criterion.valid()
     improved = running & valid & improves(loss, to_beat, jnp.asarray(stopper.min_delta, dtype))
 
     best_metric, best_step, best_train_metric = _choose(
         improved,
-        (sign * loss, state.step, jnp.nan if train_loss is None else sign * train_loss),
+        (sign * loss, state.step, jnp.nan if train is None else sign * train),
         (state.best_metric, state.best_step, state.best_train_metric),
     )
     step, streaks = _choose(running, (state.step + 1, streaks), (state.step, state.streaks))
-    stop = state.should_stop | fired | jnp.logical_not(valid)
-    best_metric = checks.poison(best_metric, valid)
-    return StoppingState(
-        stop, None, best_metric, best_step, best_train_metric, step, streaks
-    ), improved
+    stop, best_metric = state.should_stop | fired | ~valid, checks.poison(best_metric, valid)
+    best = _snapshot.choose(improved, valid, params, best)
+    return StoppingState(stop, best, best_metric, best_step, best_train_metric, step, streaks)
+
+
+# Under `jit`, a call from a Python loop is one dispatch, and returns new arrays in new boxes.
+_update = jax.jit(_advance)
+_update_in_place = jax.jit(_advance, donate_argnames="best")
 
 
 def _choose(condition: Array, new: Any, old: Any) -> Any:
@@ -210,15 +227,14 @@ def _choose(condition: Array, new: Any, old: Any) -> Any:
 
 
 def _scalar(name: str, value: Any, dtype: Any) -> Array:
+    """Checks that a metric is one real number."""
     if not isinstance(value, jax.Array):
         raise TypeError(
             f"{name} must be a number, got a {type(value).__name__}. The order is update(state, "
             "metric, params)."
         )
-    if not any(jnp.issubdtype(value.dtype, kind) for kind in (jnp.floating, jnp.integer)):
-        raise TypeError(f"{name} must be a real number, got {checks.show(value)}.")
-    if value.shape:
-        raise ValueError(
-            f"{name} must be one number, got {checks.show(value)}. Reduce it, as in {name}.mean()."
-        )
+    real = any(jnp.issubdtype(value.dtype, kind) for kind in (jnp.floating, jnp.integer))
+    checks.require_type(real, f"{name} must be a real number", value)
+    fix = f"Reduce it, as in {name}.mean()."
+    checks.require(not value.shape, f"{name} must be one number", value, fix)
     return jnp.asarray(value, dtype)

@@ -13,12 +13,12 @@ import jaxreg
 NAN, INF = float("nan"), float("inf")
 
 
-def feed(stopper, metrics, train_metric=None):
+def feed(stopper, metrics, train_metric=1.0):
     """The final state, with each evaluation's index as its parameters."""
     state = stopper.init(np.int32(-1))
     for index, metric in enumerate(metrics):
         state = stopper.update(state, float(metric), np.int32(index), train_metric=train_metric)
-    return state
+    return jax.device_get(state)
 
 
 def summary(state):
@@ -74,7 +74,7 @@ def test_matches_a_plain_loop(metrics, patience, min_delta, warmup):
     ],
 )
 def test_rules(stopper, metrics, expected):
-    assert summary(feed(stopper, metrics, train_metric=1.0)) == expected
+    assert summary(feed(stopper, metrics)) == expected
 
 
 def test_runs_under_vmap_stop_on_their_own():
@@ -88,6 +88,19 @@ def test_runs_under_vmap_stop_on_their_own():
     assert runs.state.best_params.tolist() == [0, 3]
     assert runs.carry.tolist() == [1, 4]
     np.testing.assert_array_equal(runs.metrics, [[3, 4, NAN, NAN, NAN], curves[1]])
+
+
+@pytest.mark.parametrize("split", ["vmap", "shard_map"])
+def test_runs_that_are_split_over_a_mesh_stop_on_their_own(split):
+    def run(target):
+        step = lambda w, _: (w + 1, (w - target) ** 2)  # noqa: E731
+        return jaxreg.early_stopping(2).run(step, 0.0, 9).state.step
+
+    with jax.set_mesh(jax.make_mesh((2,), ("d",), (jax.sharding.AxisType.Explicit,))):
+        runs = jax.vmap(run)
+        runs = jax.shard_map(runs, out_specs=jax.P("d")) if split == "shard_map" else runs
+        steps = jax.jit(runs)(jax.device_put(np.float32([0, 1, 2, 3]), jax.P("d")))
+    assert steps.tolist() == [3, 4, 5, 6]
 
 
 def test_a_step_that_changes_its_carry_in_place_stops_too():
@@ -114,20 +127,17 @@ def test_the_loop_has_a_forward_derivative():
     assert jax.jit(jax.jacfwd(best))(0.5) == 3 * 0.5**2
 
 
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda bad: jaxreg.early_stopping(bad),
-        lambda bad: jaxreg.stop_after(9) & jaxreg.early_stopping(5, warmup=bad),
-    ],
-)
-def test_a_traced_count_that_would_be_refused_stops_with_nan(make):
-    run = jax.jit(lambda bad: make(bad).run(lambda w, _: (w, w), 1.0, 3).state)
+def test_a_traced_count_that_would_be_refused_stops_with_nan():
+    @jax.jit
+    def run(budget, warmup):
+        stopper = jaxreg.stop_after(budget) & jaxreg.early_stopping(5, warmup=warmup)
+        return stopper.run(lambda w, _: (w, w), 1.0, 3).state
+
     for bad in (-1.0, 2.5, NAN):
-        state = run(bad)
-        assert np.isnan([state.best_metric, state.best_params]).all()
-        assert (state.should_stop, state.best_step) == (True, -1)
-    assert run(2.0).best_metric == 1
+        for state in jax.device_get([run(bad, 2.0), run(2.0, bad)]):
+            assert np.isnan([state.best_metric, state.best_params]).all()
+            assert (state.should_stop, state.best_step) == (True, -1)
+    assert float(run(2.0, 2.0).best_metric) == 1
 
 
 def test_a_compiled_loop_stops_computing():
@@ -164,7 +174,7 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 def test_snapshots_of_a_numpy_array_that_changes_and_when_to_save(place):
     stopper, weights = PLACES[place], np.zeros(1_000_000, np.float32)
-    for _ in range(3):  # A late read is a race, which one run may win.
+    for _ in range(1 if "host" in place else 3):  # A late read is a race, which one run may win.
         weights[:] = 0
         states = [stopper.init(weights)]
         for loss in (0.9, 0.5, 0.6, 0.7, 0.1):
@@ -176,14 +186,15 @@ def test_snapshots_of_a_numpy_array_that_changes_and_when_to_save(place):
     assert isinstance(states[-1].best_params, np.ndarray) == ("host" in place)
 
 
-def test_in_place_never_holds_a_second_snapshot():
-    for place, where in [
-        ("device, in place", lambda array: array.unsafe_buffer_pointer()),
-        ("host, in place", id),
-    ]:
-        first = PLACES[place].init(jnp.zeros(3))
-        address = where(first.best_params)
-        assert where(PLACES[place].update(first, 1.0, jnp.ones(3)).best_params) == address
+@pytest.mark.parametrize(("place", "models"), [*zip(PLACES, [3, 2, 1, 1], strict=True)])
+def test_the_models_on_the_device_while_the_last_state_is_held(place, models):
+    earlier = {id(array): array for array in jax.live_arrays()}
+    stopper, model = PLACES[place], jax.device_put(np.ones(1_000_000, np.float32))
+    first = stopper.init(model)
+    second = stopper.update(first, 1.0, model)
+    new = [array for array in jax.live_arrays() if id(array) not in earlier]
+    assert sum(array.shape == model.shape for array in new) == models
+    assert (second.best_params is first.best_params) == (place == "host, in place")
 
 
 @pytest.mark.parametrize("place", ["device", "host"])
@@ -226,9 +237,13 @@ STOPPER = jaxreg.early_stopping(1)
         (lambda: STOPPER.update(STOPPER.init(), {"w": 1.0}, 1.0), TypeError, "got a dict"),
         (lambda: STOPPER.on_host().run(lambda w, i: (w, w), 0.0, 3), ValueError, "Python loop"),
         (lambda: STOPPER.run(lambda w, i: w, 0.0, 3), TypeError, "step must return"),
-        (lambda: feed(jaxreg.stop_when_diverging(1.0), [1]), ValueError, "train_metric="),
+        (lambda: feed(jaxreg.stop_when_diverging(1.0), [1], None), ValueError, "train_metric="),
         (lambda: jaxreg.retraining(STOPPER.init()), ValueError, "no best evaluation"),
-        (lambda: jaxreg.retraining(feed(STOPPER, [1]), until="loss"), ValueError, "train_metric="),
+        (
+            lambda: jaxreg.retraining(feed(STOPPER, [1], None), until="loss"),
+            ValueError,
+            "train_metric=",
+        ),
     ],
 )
 def test_bad_input(call, error, message):
