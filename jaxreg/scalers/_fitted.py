@@ -21,7 +21,7 @@ def extended(kind: Any, columns: tuple[Hashable, ...] | None, fields: tuple[Any,
 
 @functools.cache
 def _subclass(kind: Any, columns: tuple[Hashable, ...] | None, has_remainder: bool) -> type:
-    # Names are no arrays. On the class they survive `jit`, and checkpoints need not hold them.
+    # Names are not arrays. Kept on the class, they survive `jit` and stay out of checkpoints.
     if columns is None and not has_remainder:
         return kind
     fields = collections.namedtuple(kind.__name__, kind._fields + ("remainder",) * has_remainder)  # pyright: ignore[reportUntypedNamedTuple]
@@ -30,7 +30,7 @@ def _subclass(kind: Any, columns: tuple[Hashable, ...] | None, has_remainder: bo
 
 
 def transform(scaled: Callable[[Any, Array], Array], scaler: Any, value: Any) -> Array:
-    """`scaled(scaler, x - centre)`, computed wide, in the dtype of `x`."""
+    """Computes `scaled(scaler, x - centre)` in at least float32, and gives it the dtype of `x`."""
     x = _read("x", value, scaler[0], scaler.columns)
     parts = (_held.as_floats(x), None) if scaler.remainder is None else _held.in_two_floats(x)
     return _transform(scaled, scaler, *parts)
@@ -43,7 +43,7 @@ def inverse(
     features: Array,
     columns: tuple[Hashable, ...] | None,
 ) -> Any:
-    """`centre + unscaled(scaler, y)`, for a `y` that ends in the shape of `features`."""
+    """Computes `centre + unscaled(scaler, y)`, for a `y` that ends in the shape of `features`."""
     y = _held.as_floats(_read("y", value, features, columns))
     if scaler.remainder is None:
         return _inverse(unscaled, scaler, y, scaler[0])
@@ -54,9 +54,10 @@ def inverse(
 
 
 def _read(name: str, value: Any, features: Array, columns: tuple[Hashable, ...] | None) -> Any:
+    """Checks the data's shape, and puts a frame's columns in the order that was fitted."""
     order, x = frames.order_of(name, value, columns, "scaler"), _held.read(name, value)
     trailing = x.shape[max(x.ndim - features.ndim, 0) :]
-    # Among several axes, one of size 1 was pooled and fits any size.
+    # If the statistics have several axes, one of length 1 was pooled, and so fits any length.
     fits = len(trailing) == features.ndim and all(
         size == given or size == 1 < features.ndim
         for size, given in zip(features.shape, trailing, strict=True)

@@ -11,7 +11,7 @@ from jaxreg._core import checks, frames
 
 
 def read(name: str, value: Any) -> Array | np.ndarray:
-    """An array of real numbers. It stays on the host, in float64, if JAX would round it."""
+    """Reads an array of real numbers. It stays on the host, in float64, if JAX would round it."""
     if hasattr(value, "columns"):
         value = frames.values(name, value)
     short = getattr(getattr(value, "dtype", None), "itemsize", 8) < 8
@@ -25,19 +25,19 @@ def read(name: str, value: Any) -> Array | np.ndarray:
 
 
 def as_floats(x: Array | np.ndarray) -> Array:
-    """What `read` gave, on the device. Integers and booleans become the default floats."""
+    """Moves what `read` gave to the device. Integers and booleans become the default floats."""
     x = jnp.asarray(x)
     return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(float)
 
 
 def has_more_digits(x: Array | np.ndarray) -> bool:
-    """Whether `as_floats` may round."""
+    """Whether the data may have more digits than `as_floats` keeps."""
     long = jnp.issubdtype(x.dtype, jnp.integer) and x.dtype.itemsize == 4
     return isinstance(x, np.ndarray) or (long and jnp.result_type(float) == np.float32)
 
 
 def in_two_floats(x: Array | np.ndarray) -> tuple[Array, Array | float]:
-    """A large and a small part, whose sum has the digits that `as_floats` would lose."""
+    """Splits the data into a large and a small part, whose sum keeps all of its digits."""
     if not has_more_digits(x):
         return as_floats(x), 0.0
     if isinstance(x, np.ndarray):

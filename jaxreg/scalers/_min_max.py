@@ -14,7 +14,17 @@ from jaxreg.scalers import _fitted, _sample
 
 
 class MinMax(NamedTuple):
-    """Each feature's minimum and span (1 if it is constant), and the range that they map to."""
+    """A scaler onto a range, from `fit_min_max`.
+
+    Attributes:
+        minimum: The least value of each feature.
+        span: The greatest value of each feature less the least, or 1 if the feature is constant.
+        low: What the least value maps to.
+        high: What the greatest value maps to.
+        columns: The names of the features if it was fitted to a data frame, or else None.
+        remainder: What `minimum` loses to rounding if a feature is as far from 0 as a timestamp is,
+            or else None.
+    """
 
     minimum: Array
     span: Array
@@ -25,11 +35,11 @@ class MinMax(NamedTuple):
     remainder = None
 
     def transform(self, x: ArrayLike) -> Array:
-        """`low + (high - low) * (x - minimum) / span`. New data is not clipped."""
+        """Scales `x` to `low + (high - low) * (x - minimum) / span`, without clipping it."""
         return _fitted.transform(_scaled, self, x)
 
     def inverse(self, y: ArrayLike) -> Array:
-        """The `x` that `transform` maps to `y`."""
+        """Undoes `transform`, giving the `x` that it maps to `y`."""
         return _fitted.inverse(_unscaled, self, y, self.minimum, self.columns)
 
 
@@ -49,23 +59,23 @@ def fit_min_max(
     axis: int | Sequence[int] = 0,
     feature_range: tuple[float, float] = (0.0, 1.0),
 ) -> MinMax:
-    """Fits a scaler onto `feature_range`, as scikit-learn's `MinMaxScaler` does.
+    """Fits a scaler that maps each feature onto a range, as scikit-learn's `MinMaxScaler` does.
 
     Args:
         x: The training rows, as in `fit_z_score`.
-        weights: One for each row. Every row of positive weight counts alike.
-        axis: The axes to pool.
+        weights: A weight for each row. Every row of positive weight counts alike.
+        axis: The axes to pool. `(0, 1, 2)` gives images one range a channel.
         feature_range: What the least and the greatest value of each feature map to.
 
     Returns:
-        The scaler, whose `transform` is `low + (high - low) * (x - minimum) / span`.
+        A `MinMax`, whose `transform` is `low + (high - low) * (x - minimum) / span`.
 
     >>> import jaxreg
     >>> print(jaxreg.fit_min_max([[1.0, 5.0], [3.0, 5.0]]).transform([[2.0, 5.0]]))
     [[0.5 0. ]]
     """
-    if not np.iterable(feature_range) or len(feature_range) != 2:
-        raise ValueError(f"feature_range must be (low, high), got {checks.show(feature_range)}.")
+    is_pair = np.iterable(feature_range) and len(feature_range) == 2
+    checks.require(is_pair, "feature_range must be (low, high)", feature_range)
     low, high = (checks.number(f"feature_range[{i}]", end) for i, end in enumerate(feature_range))
     width = checks.number("feature_range[1] - feature_range[0]", high - low, 0, above=True)
     high = checks.poison(high, width > 0) if checks.is_traced(width) else high

@@ -1,6 +1,7 @@
 """Principal component analysis."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +11,11 @@ from jax.typing import ArrayLike
 from jaxreg._core import checks, sharding
 from jaxreg.scalers import _fitted, _sample
 
+_matmul = functools.partial(jnp.matmul, precision="highest")
+
 
 class PCA(NamedTuple):
-    """A projection onto the leading principal components.
+    """A projection onto the leading principal components, from `fit_pca`.
 
     Attributes:
         mean: The mean row, `[features]`.
@@ -20,6 +23,9 @@ class PCA(NamedTuple):
         explained_variance: The unbiased variance along each component, in falling order.
         explained_variance_ratio: Its share of the total variance.
         scale: What the projections are divided by: 1, or their standard deviation if whitened.
+        columns: The names of the features if it was fitted to a data frame, or else None.
+        remainder: What `mean` loses to rounding if a feature is as far from 0 as a timestamp is,
+            or else None.
     """
 
     mean: Array
@@ -32,34 +38,37 @@ class PCA(NamedTuple):
     remainder = None
 
     def transform(self, x: ArrayLike) -> Array:
-        """`(x - mean) @ components.T / scale`."""
+        """Projects an array or a data frame, giving `(x - mean) @ components.T / scale`."""
         return _fitted.transform(_projected, self, x)
 
     def inverse(self, y: ArrayLike) -> Array:
-        """The point of the components' span that `transform` maps to `y`."""
+        """Finds the point in the components' span that `transform` maps to `y`."""
         return _fitted.inverse(_restored, self, y, self.scale, None)
 
 
 def _projected(pca: PCA, deviation: Array) -> Array:
-    return jnp.matmul(deviation, pca.components.T, precision="highest") / pca.scale
+    return _matmul(deviation, pca.components.T) / pca.scale
 
 
 def _restored(pca: PCA, y: Array) -> Array:
-    return jnp.matmul(y * pca.scale, pca.components, precision="highest")
+    return _matmul(y * pca.scale, pca.components)
 
 
 @jax.named_scope("fit_pca")
 def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: bool = False) -> PCA:
     """Fits `n` principal components, as scikit-learn's `PCA` does, signs included.
 
+    The components are the directions in which the rows vary most: the leading eigenvectors of their
+    covariance matrix (Pearson, 1901, https://doi.org/10.1080/14786440109462720).
+
     Args:
-        x: The training data, `[rows, features]`.
+        x: The training data, as an array or a data frame of shape `[rows, features]`.
         n: The number of components to keep.
-        weights: One for each row. Only their ratios matter, and a row of weight 0 has no effect.
+        weights: A weight for each row. Only the ratios matter, and a row of weight 0 has no effect.
         whiten: Whether to scale the projections to variance 1. One without variance is not scaled.
 
     Returns:
-        The scaler, whose `transform` is `(x - mean) @ components.T / scale`.
+        A `PCA`, whose `transform` is `(x - mean) @ components.T / scale`.
 
     >>> import jaxreg
     >>> pca = jaxreg.fit_pca([[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]], 1)
@@ -72,23 +81,14 @@ def fit_pca(x: ArrayLike, n: int, *, weights: ArrayLike | None = None, whiten: b
 
 def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
     shape = sample.values.shape
-    if len(shape) != 2:
-        raise ValueError(
-            f"x must have shape [rows, features], got {shape}. Flatten it: x.reshape(len(x), -1)."
-        )
-    if n > min(shape):
-        raise ValueError(f"n must be at most {min(shape)} for x of shape {shape}, got {n}.")
+    fix = "Flatten it: x.reshape(len(x), -1)."
+    checks.require(len(shape) == 2, "x must have shape [rows, features]", shape, fix)
+    checks.require(n <= min(shape), f"n must be at most {min(shape)} for x of shape {shape}", n)
 
-    rough = sample.mean(sample.values)
-    mean = rough + sample.mean(sample.values - rough)
     shares = sample.weights / sample.weights.sum()
-    # The root has no derivative at 0.
-    roots = jnp.where(shares > 0, jnp.sqrt(jnp.where(shares > 0, shares, 1)), 0)
-    centred = (sample.values - mean) * roots
-    if any(sharding.spec(centred)):
-        # JAX factorizes only a matrix that is whole on each device.
-        centred = jax.sharding.reshard(centred, sharding.laid_out(centred))
-    spreads, axes = _decompose(centred, n)
+    whole = sharding.laid_out(sample.values)
+    decompose = sharding.inferred(functools.partial(_decompose, n), (whole,) * 3)
+    mean, spreads, axes = decompose(sample.values, shares)
 
     components = axes[:n]
     largest = jnp.take_along_axis(components, jnp.abs(components).argmax(1, keepdims=True), 1)
@@ -108,19 +108,58 @@ def _statistics(sample: _sample.Sample, n: int, whiten: bool) -> PCA:
     )
 
 
-def _decompose(centred: Array, n: int) -> tuple[Array, Array]:
-    """The squared singular values in falling order, and the right singular vectors as rows."""
-    tall = centred.shape[0] > centred.shape[1]
+def _decompose(n: int, x: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """The mean row, the variances in falling order, and the principal axes as rows."""
+    # The root has no derivative at 0.
+    roots = jnp.where(shares > 0, jnp.sqrt(jnp.where(shares > 0, shares, 1)), 0)
+    rough = jax.lax.stop_gradient((shares * x).sum(0, keepdims=True))
+    if x.shape[0] <= x.shape[1]:
+        mean = rough + (shares * (x - rough)).sum(0, keepdims=True)
+        return mean, *_by_svd((x - mean) * roots)
+    # With a column of ones, the same product also gives the rounding error of the rough mean.
+    rows = jnp.pad(x - rough, ((0, 0), (0, 1)), constant_values=1) * roots
+    moments = _gram(rows)
+    error = moments[-1:, :-1]
+    mean = rough + error
+    return mean, *_eigen(n, moments[:-1, :-1] - error.T * error, (x, mean, error, roots))
 
-    def by_svd() -> tuple[Array, Array]:
-        factor = jnp.linalg.qr(centred, mode="r") if tall else centred
-        _, singular, axes = jnp.linalg.svd(factor, full_matrices=False)
-        return singular**2, axes
 
-    if not tall:
-        return by_svd()
-    # The covariance matrix is several times faster, but its rounding swamps the small components.
-    values, vectors = jnp.linalg.eigh(jnp.matmul(centred.T, centred, precision="highest"))
+@jax.custom_jvp
+def _gram(rows: Array) -> Array:
+    return _matmul(rows.T, rows)
+
+
+# The two halves of the derivative are transposes of each other, so one product gives both.
+_gram.defjvps(lambda tangent, _, rows: (half := _matmul(rows.T, tangent)) + half.T)
+
+
+def _by_svd(centred: Array) -> tuple[Array, Array]:
+    _, singular, axes = jnp.linalg.svd(centred, full_matrices=False)
+    return singular**2, axes
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _eigen(n: int, covariance: Array, data: tuple[Array, ...]) -> tuple[Array, Array]:
+    """The eigenvalues of the data's covariance matrix in falling order, and its eigenvectors.
+
+    Decomposing the matrix is several times faster than an SVD of the data, but its rounding swamps
+    the components that are much smaller than the first, or than the error that was taken out of it.
+    The SVD is used if any of the first `n` is that small.
+    """
+    x, mean, error, roots = data
+    values, vectors = jnp.linalg.eigh(covariance)
     return jax.lax.cond(
-        values[-n] > 1e-3 * values[-1], lambda: (values[::-1], vectors.T[::-1]), by_svd
+        values[-n] > 1e-3 * (values[-1] + (error**2).sum()),
+        lambda: (values[::-1], vectors.T[::-1]),
+        lambda: _by_svd(jnp.linalg.qr((x - mean) * roots, mode="r")),
     )
+
+
+@_eigen.defjvp
+def _perturbed(n: int, primals: Any, tangents: Any) -> Any:
+    # However they were found, they depend on the data only through the covariance matrix.
+    values, axes = _eigen(n, *primals)
+    pulls = _matmul(axes, tangents[0])
+    gaps = values[:, None] - values[None]
+    turns = _matmul(pulls, axes.T) / jnp.where(gaps == 0, jnp.inf, gaps)
+    return (values, axes), ((pulls * axes).sum(1), _matmul(turns, axes))

@@ -16,9 +16,13 @@ Scaler = TypeVar("Scaler")
 
 
 class Sample(NamedTuple):
-    """Values in at least float32, and the weight of each. Both are 0 where a value is left out.
+    """The training data, as the statistics of a scaler read it.
 
-    `rounding` is the spread, relative to a feature's size, that may be nothing but rounding.
+    Attributes:
+        values: The data in at least float32, with 0 where a value is left out.
+        weights: The weight of each value, which is also 0 there.
+        axes: The axes to pool.
+        rounding: The spread, relative to a feature's size, that rounding alone may cause.
     """
 
     values: Array
@@ -27,11 +31,12 @@ class Sample(NamedTuple):
     rounding: Array
 
     def mean(self, of: Array) -> Array:
+        """The weighted mean over the pooled axes, which are kept."""
         total = self.weights.sum(self.axes, keepdims=True)
         return (self.weights * of).sum(self.axes, keepdims=True) / jnp.where(total > 0, total, 1)
 
     def divisor(self, spread: Array, blur: Array) -> Array:
-        """The spread of each feature, but at least 1 if it is within `blur`, and so rounding."""
+        """What to divide each feature by. A spread within `blur` is rounding, and counts as 1."""
         return self.drop_leading(jnp.where((spread <= blur) & (spread < 1), 1, spread))
 
     def drop_leading(self, statistic: Array) -> Array:
@@ -51,17 +56,13 @@ def fit(
 ) -> Scaler:
     """Checks a `fit_` function's arguments, and compiles `statistics(sample, *knobs, *options)`."""
     x = _held.read("x", value)
-    if not x.ndim or x.size == 0:
-        raise ValueError(f"x must have at least one row and feature, got shape {x.shape}.")
+    checks.require_shape(x.ndim and x.size, "x must have at least one row and feature", x)
     axes = checks.axes("axis", axis, x.ndim)
-    if 0 not in axes:
-        raise ValueError(f"axis must include 0, the rows, got {axis}. It names the axes to pool.")
+    checks.require(0 in axes, "axis must include 0, the rows", axis, "It names the axes to pool.")
     if weights is not None:
         weights = _held.as_floats(_held.read("weights", weights))
-        if weights.shape != x.shape[:1]:
-            raise ValueError(
-                f"weights must have shape ({x.shape[0]},), one a row, got {weights.shape}."
-            )
+        rule = f"weights must have shape ({x.shape[0]},), one a row"
+        checks.require(weights.shape == x.shape[:1], rule, weights.shape)
         weights = checks.number("weights", weights, 0, scalar=False)
         if not checks.is_traced(weights) and not np.any(np.asarray(weights)):
             raise ValueError("weights are all 0. Give at least one row a positive weight.")
@@ -69,9 +70,7 @@ def fit(
 
     rounding = _held.rounding(value)
     rounding = rounding.max() if x.ndim - 1 in axes else rounding
-    origin, valid = (
-        _origin(x, weights, axes, rounding) if _held.has_more_digits(x) else (None, True)
-    )
+    origin, valid = _origin(x, weights, axes, rounding)
     x = _held.as_floats(x if origin is None else np.asarray(x) - origin)
     scaler: Any = _fit(statistics, axes, skip_nan, options, x, weights, rounding, valid, knobs)
     if not all(checks.is_traced(a) or np.isfinite(a).all() for a in scaler):
@@ -83,14 +82,11 @@ def fit(
     if origin is not None:
         large, small = _held.in_two_floats(origin.reshape(scaler[0].shape))
         # The sum is rounded, and the remainder takes up what that loses.
-        centre = large + jax.lax.stop_gradient(small + scaler[0])
-        fields = (
-            centre,
-            *scaler[1:],
-            dtypes.rounded(large - centre) + (small + scaler[0]),
-        )
+        small = small + scaler[0]
+        centre = large + jax.lax.stop_gradient(small)
+        fields = centre, *scaler[1:], dtypes.rounded(large - centre) + small
     columns = frames.columns_of(value) if axes == (0,) else None
-    return _fitted.extended(type(scaler), columns, (*fields,))
+    return _fitted.extended(type(scaler), columns, tuple(fields))
 
 
 def _origin(
@@ -98,8 +94,11 @@ def _origin(
 ) -> tuple[np.ndarray | None, bool | Array]:
     """What to subtract in float64 if a feature is far from 0 for its spread, as timestamps are.
 
-    Traced integers cannot be taken to the host. They are not valid if rounding would blur them.
+    The second result says whether the data is valid. Traced integers cannot be taken to the host,
+    so they are not valid if rounding would blur them.
     """
+    if not _held.has_more_digits(x):
+        return None, True
     if checks.is_traced(x):
         used, limits = None if weights is None else weights > 0, jnp.iinfo(x.dtype)
         low = jnp.min(x, axes, initial=limits.max, where=used)
@@ -128,6 +127,7 @@ def _fit(
     valid: Array,
     knobs: tuple[Array, ...],
 ) -> Any:
+    """Computes the statistics, and makes them NaN if they are not finite or the data is invalid."""
     x = dtypes.widen(x)
     if weights is None:
         weights = jnp.ones((x.shape[0], *(1,) * (x.ndim - 1)), x.dtype)

@@ -12,7 +12,15 @@ from jaxreg.scalers import _fitted, _sample
 
 
 class ZScore(NamedTuple):
-    """Each feature's mean and standard deviation. A constant feature has scale 1."""
+    """A scaler to mean 0 and variance 1, from `fit_z_score`.
+
+    Attributes:
+        mean: The mean of each feature.
+        scale: The standard deviation of each feature, or 1 if the feature is constant.
+        columns: The names of the features if it was fitted to a data frame, or else None.
+        remainder: What `mean` loses to rounding if a feature is as far from 0 as a timestamp is,
+            or else None.
+    """
 
     mean: Array
     scale: Array
@@ -21,11 +29,11 @@ class ZScore(NamedTuple):
     remainder = None
 
     def transform(self, x: ArrayLike) -> Array:
-        """`(x - mean) / scale`."""
+        """Scales an array or a data frame, giving `(x - mean) / scale`."""
         return _fitted.transform(_scaled, self, x)
 
     def inverse(self, y: ArrayLike) -> Array:
-        """`y * scale + mean`."""
+        """Undoes `transform`, giving `y * scale + mean`."""
         return _fitted.inverse(_unscaled, self, y, self.mean, self.columns)
 
 
@@ -43,14 +51,17 @@ def fit_z_score(
 ) -> ZScore:
     """Fits a scaler to mean 0 and variance 1, as scikit-learn's `StandardScaler` does.
 
+    Features on one scale are treated alike by a penalty, and train faster (LeCun et al., 1998,
+    https://doi.org/10.1007/3-540-49430-8_2).
+
     Args:
         x: The training rows, as an array or a data frame. NaN marks a missing value, which is
             skipped.
-        weights: One for each row. A row of weight 0 has no effect, whatever it holds.
+        weights: A weight for each row. A row of weight 0 has no effect, whatever it holds.
         axis: The axes to pool. `(0, 1, 2)` gives images one mean a channel.
 
     Returns:
-        The scaler, whose `transform` is `(x - mean) / scale`.
+        A `ZScore`, whose `transform` is `(x - mean) / scale`.
 
     >>> import jaxreg
     >>> print(jaxreg.fit_z_score([[1.0, 5.0], [3.0, 5.0]]).transform([[4.0, 5.0]]))
@@ -60,12 +71,16 @@ def fit_z_score(
 
 
 def _statistics(sample: _sample.Sample) -> ZScore:
-    size = abs(sample.values).max(sample.axes, keepdims=True)
-    # In these units, the squares neither overflow nor underflow.
+    # In units of a feature's size, its squares neither overflow nor underflow. A rough size will
+    # do, and bfloat16, which has the range of float32, lets a GPU find it along with the mean.
+    dtype = sample.values.dtype
+    rough = jnp.bfloat16 if dtype == jnp.float32 else dtype
+    size = abs(sample.values).astype(rough).max(sample.axes, keepdims=True).astype(dtype)
+    size = jnp.minimum(size, jnp.finfo(dtype).max)
     pilot, unit = jax.lax.stop_gradient((sample.mean(sample.values), jnp.where(size > 0, size, 1)))
     offsets = jnp.where(sample.weights > 0, sample.values - pilot, 0) / unit
-    # The mean of the offsets corrects the rounding of the pilot. In a constant feature they are
-    # all that rounding, and the variance cancels.
+    # The mean of the offsets corrects the rounding error of the first mean. In a constant feature
+    # every offset equals that error, so their variance is 0.
     offset, square = sample.mean(offsets), sample.mean(offsets**2)
     constant = square - offset**2 <= 1e-4 * square
     scale = jnp.where(constant, 0, unit * jnp.sqrt(jnp.where(constant, 1, square - offset**2)))

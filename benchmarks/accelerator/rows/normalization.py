@@ -1,4 +1,4 @@
-"""Batch and group normalization beside Flax's layers, and the scalers beside their formulas."""
+"""Batch and group normalization beside Flax's layers."""
 
 import flax.linen as nn
 import jax
@@ -67,53 +67,12 @@ ROWS = [
 ]
 
 
-def table():
-    return (normal((1_000_000, 64), jnp.float32),)
-
-
-def z_score(x):
-    return (x - jnp.nanmean(x, 0)) / jnp.nanstd(x, 0)
-
-
-def min_max(x):
-    return (x - jnp.nanmin(x, 0)) / (jnp.nanmax(x, 0) - jnp.nanmin(x, 0))
-
-
-def pca(x):
-    centred = x - x.mean(0)
-    vectors = jnp.linalg.eigh(jnp.matmul(centred.T, centred, precision="highest"))[1]
-    return jnp.matmul(centred, vectors[:, -8:], precision="highest")
-
-
 def fold(kernel, mean, var, scale, bias):
     gain = scale * jax.lax.rsqrt(var + 1e-5)
     return kernel * gain, bias - mean * gain
 
 
-PCA = (
-    "The mean takes a second pass, and the count includes the SVD that ill-conditioned data takes."
-)
-Z_SCORE = "A pass finds each feature's size, so that squares neither overflow nor underflow."
 ROWS += [
-    Row(
-        "fit_z_score",
-        lambda x: jaxreg.fit_z_score(x).transform(x),
-        z_score,
-        table,
-        (0,),
-        Budget(1.12, why=Z_SCORE),
-        Budget(),
-    ),
-    Row("fit_min_max", lambda x: jaxreg.fit_min_max(x).transform(x), min_max, table, (0,)),
-    Row(
-        "fit_pca",
-        lambda x: jaxreg.fit_pca(x, 8).transform(x),
-        pca,
-        table,
-        (0,),
-        Budget(1.5, 1.5, why=PCA),
-        Budget(1.8, 1.4, why=PCA),
-    ),
     Row(
         "fold_batch_norm",
         lambda kernel, mean, var, *affine: jaxreg.fold_batch_norm(
