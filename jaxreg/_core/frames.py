@@ -25,7 +25,12 @@ def values(name: str, frame: Any) -> np.ndarray:
         if getattr(series.dtype, "kind", "O") in "biuf":
             # This turns the NA of a nullable dtype into NaN.
             series = series.astype(np.float64)
-        return checks.on_host(f"{name}[{label!r}]", series)
+        if (numbers := np.asarray(series)).dtype.kind not in "biuf":
+            raise TypeError(
+                f"{name}[{label!r}] must hold real numbers, got dtype {series.dtype}. Drop the "
+                "column, or encode it first, as pandas.get_dummies does."
+            )
+        return numbers.astype(np.float64)
 
     return np.column_stack([column(label) for label in frame.columns])
 

@@ -155,16 +155,18 @@ def test_a_data_frame_of_mixed_kinds():
     np.testing.assert_array_equal(held.scores, sweep(frame.to_numpy(np.float32)).scores)
 
 
-@pytest.mark.parametrize("in_context", [False, True])
-def test_sharded_features_and_unequal_folds(in_context):
-    def run(x):
-        fit, score = lambda c, x, w: c * (x * w[:, None]).sum(0), lambda m, x: (x - m) ** 2
-        return validation.cross_validate(fit, score, x, [0.1, 0.2], validation.k_fold(None, 20, 3))
-
-    expected, mesh = np.asarray(run(X[:20]).scores), jax.make_mesh((2, 2), ("d", "m"))
+def test_sharded_features_and_unequal_folds():
+    fit, score = lambda c, x, w: c * (x * w[:, None]).sum(0), lambda m, x: (x - m) ** 2
+    folds, mesh = validation.k_fold(None, 20, 3), jax.make_mesh((2, 2), ("d", "m"))
+    expected = [
+        [((X[held_out] - c * X[train].sum(0)) ** 2).mean() for train, held_out in folds]
+        for c in (0.1, 0.2)
+    ]
     x = jax.device_put(X[:20], jax.NamedSharding(mesh, jax.P("d", "m")))
-    with jax.set_mesh(mesh if in_context else None):
-        np.testing.assert_allclose(run(x).scores, expected, rtol=1e-5)
+    for context in (None, mesh):
+        with jax.set_mesh(context):
+            result = validation.cross_validate(fit, score, x, [0.1, 0.2], folds)
+        np.testing.assert_allclose(result.scores, expected, rtol=1e-5)
 
 
 def test_each_shard_may_validate_its_own_rows():
@@ -233,6 +235,7 @@ def test_large_sweeps_are_chunked_by_default():
         ({"folds": validation.k_fold(None, 30)}, ValueError, "data has 23 rows"),
         ({"folds": [([0, 1], [1, 2])]}, ValueError, "trains on rows that it holds out"),
         ({"folds": [(Y > 0, Y <= 0)]}, ValueError, "flatnonzero"),
+        ({"data": pd.DataFrame({"city": ["a"] * 23})}, TypeError, r"data\['city'\].*get_dummies"),
         ({"data": (X, Y[1:])}, ValueError, "same length"),
         ({"candidates": []}, ValueError, "one or more"),
         ({"candidates": 0.1}, ValueError, "candidates must hold arrays"),
