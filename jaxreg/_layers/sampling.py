@@ -86,13 +86,14 @@ class Sample:
         joined, flag = "/".join(map(str, path)), None
         self._paths[joined] = None
         if isinstance(layer, noisy):
-            chosen = self._matches(self._layers, joined, layer)
-            assign(layer, flag := "deterministic", not chosen)
-            for name in _RATES if chosen and self.rate is not None else ():
-                if hasattr(layer, name):
+            flag, chosen = "deterministic", self._matches(self._layers, joined, layer)
+            assign(layer, flag, not chosen)
+            for name in _RATES:
+                if chosen and self.rate is not None and hasattr(layer, name):
                     assign(layer, name, self.rate)
         elif isinstance(layer, norms):
-            assign(layer, flag := "use_running_average", True)
+            flag = "use_running_average"
+            assign(layer, flag, True)
         return Role(flag, self._matches(self._after, joined, layer))
 
     def call(

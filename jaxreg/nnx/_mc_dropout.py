@@ -1,6 +1,7 @@
 """Monte Carlo dropout for NNX."""
 
 import contextvars
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,7 @@ from jax import Array
 
 from jaxreg._core import bits, checks
 from jaxreg._layers.sampling import Kind, Layers, Options, Role, Sample, draw
-from jaxreg.nnx._mixing import extended, snapshot, substituted
+from jaxreg.nnx._mixing import extended, recast, snapshot, subclass, substituted
 from jaxreg.nnx._normalization import GroupNorm
 from jaxreg.nnx._stochastic import Switchable
 
@@ -35,6 +36,29 @@ class _Forced(nnx.Module):
             kwargs["rngs"] = nnx.Rngs(new_key())
         method = super().__call__  # pyright: ignore[reportAttributeAccessIssue]
         return sample.call(self, self.sampling_role, new_key, method, args, kwargs)
+
+
+class _Beneath(nnx.Module):
+    """Stands between a user's subclass and its base, and withholds the flag that it passes on."""
+
+    sampling_role: Role
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        method = super().__call__  # pyright: ignore[reportAttributeAccessIssue]
+        call = inspect.signature(method).bind(*args, **kwargs)
+        call.arguments.pop(self.sampling_role.flag or "", None)
+        return method(*call.args, **call.kwargs)
+
+
+def _forced(layer: nnx.Module, role: Role) -> nnx.Module:
+    """The layer, recast so that each call of it goes through `Sample.call`."""
+    callers = [kind for kind in type(layer).__mro__ if "__call__" in vars(kind)]
+    bases = [kind for kind in callers if kind.__module__.startswith(("flax.", "jaxreg."))]
+    if role.flag and bases and bases[0] is not callers[0]:
+        layer = recast(subclass(type(layer), subclass(_Beneath, bases[0])), layer)
+    result = extended(_Forced, layer)
+    result.sampling_role = role
+    return result
 
 
 def mc_dropout(
@@ -115,8 +139,7 @@ def _forward(sample: Sample, graph: tuple, names: list, plain: list, method: str
             continue
         role = sample.prepare(path, node, _NOISY, _NORMS, setattr)
         if role.flag or role.followed:
-            forced[id(node)] = extended(_Forced, node)
-            forced[id(node)].sampling_role = role
+            forced[id(node)] = _forced(node, role)
     model, values = substituted((model, values), forced)
     given = dict([*plain, *zip(names, values, strict=True)])
     args = [given.pop(index) for index in range(sum(isinstance(name, int) for name in given))]

@@ -195,9 +195,20 @@ def test_dropout_follows_a_wrapped_or_derived_linen_layer_exactly_once(layer):
     assert_kept(L.mc_dropout(KEY, layer, variables, ONES, **options), 0.5)
 
 
-def test_a_flag_that_a_linen_subclass_passes_to_its_base_is_overruled():
-    class ByTrain(nn.Dropout):
+def test_a_flag_that_a_subclass_passes_to_its_base_is_overruled():
+    class Drop(nn.Dropout):
         def __call__(self, x, train):
             return super().__call__(x, not train)
 
-    assert_kept(L.mc_dropout(KEY, ByTrain(0.5), {}, ONES, False, num_samples=400), 0.5)
+    class NnxDrop(nnx.Dropout):
+        def __call__(self, x):
+            return super().__call__(x, deterministic=True)
+
+    class NnxNorm(N.BatchNorm):
+        def __call__(self, x):
+            return super().__call__(x, False)
+
+    rngs = nnx.Rngs(0)
+    model = nnx.Sequential(NnxNorm(16, epsilon=0, rngs=rngs), NnxDrop(0.5, rngs=rngs))
+    assert_kept(L.mc_dropout(KEY, Drop(0.5), {}, ONES, False, num_samples=400), 0.5)
+    assert_kept(N.mc_dropout(KEY, model, ONES, num_samples=400), 0.5)
