@@ -48,7 +48,7 @@ class EmbeddingDropout(nn.Embed, kw_only=True):
 
 
 class TiedEmbedding(EmbeddingDropout, kw_only=True):
-    """One table for a language model's input and its output, which halves those parameters.
+    """One table for a language model's input and its output, so that they share their weights.
 
     Call it on ids to look them up. `attend(hidden)` gives the logits, `hidden @ table.T + bias`.
 

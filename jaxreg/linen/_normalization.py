@@ -87,6 +87,7 @@ class BatchNorm(nn.BatchNorm):
         *,
         mask: ArrayLike | None = None,
     ) -> Array:
+        """Normalizes `x`. An element counts toward the moments only where `mask` is True."""
         x = checks.array("x", x)
         features = tuple(x.shape[axis] for axis in checks.axes("axis", self.axis, x.ndim))
         size = None if self.ghost_size is None else checks.integer("ghost_size", self.ghost_size)
@@ -133,6 +134,7 @@ class GroupNorm(nn.GroupNorm):
         *,
         mask: ArrayLike | None = None,
     ) -> Array:
+        """Normalizes `x`. An element counts toward the moments only where `mask` is True."""
         x = checks.array("x", x)
         groups = count_groups(channels_of(x), self.num_groups, self.group_size)
         tracked = (groups,) if checks.boolean("track_stats", self.track_stats) else None

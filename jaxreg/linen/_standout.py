@@ -13,8 +13,8 @@ from jaxreg.linen._stochastic import Elementwise, draw
 class Standout(Elementwise):
     """Adaptive dropout, which keeps each unit with a probability that depends on the input.
 
-    The output is `activation(layer(x)) * mask`, and the mask is 1 with probability `sigmoid(alpha *
-    logits + beta)`. When deterministic, that probability takes its place.
+    The output is `activation(layer(x)) * mask`, and the mask is 1 with probability
+    `sigmoid(alpha * logits + beta)`. When deterministic, that probability takes its place.
 
     Ba and Frey, [Adaptive dropout for training deep neural
     networks](https://papers.nips.cc/paper/5032-adaptive-dropout-for-training-deep-neural-networks),

@@ -70,7 +70,7 @@ class EmbeddingDropout(Switchable, nnx.Embed):
 
 
 class TiedEmbedding(EmbeddingDropout):
-    """One table for a language model's input and its output, which halves those parameters.
+    """One table for a language model's input and its output, so that they share their weights.
 
     Call it on ids to look them up. `attend(hidden)` gives the logits, `hidden @ table.T + bias`.
 

@@ -91,6 +91,7 @@ class BatchNorm(Traceable, nnx.BatchNorm):
         *,
         mask: ArrayLike | None = None,
     ) -> Array:
+        """Normalizes `x`. An element counts toward the moments only where `mask` is True."""
         options = {"axis": self.axis, "ghost_size": self.ghost_size, "unbiased": self.unbiased}
         running = self.frozen or use_running_average
         return _normalize(self, batch_norm, x, True, running, mask=mask, **options)
@@ -147,6 +148,7 @@ class GroupNorm(Traceable, nnx.GroupNorm):
         *,
         mask: ArrayLike | None = None,
     ) -> Array:
+        """Normalizes `x`. An element counts toward the moments only where `mask` is True."""
         options = {"num_groups": self.num_groups, "reduction_axes": self.reduction_axes}
         return _normalize(
             self, tracked_group_norm, x, self.track_stats, use_running_average, mask=mask, **options

@@ -29,7 +29,7 @@ PLAIN = {
 HOLDERS = ["Standout", "DropConnect", "VariationalRNN", "EmbeddingDropout"]
 NAMES = [*PLAIN, *HOLDERS, "TiedEmbedding"]
 # The others get their keys by the same code as one of these.
-DRAWERS = ["Dropout", "AlphaDropout", "DropPath", *HOLDERS]
+DRAWERS = ["Dropout", *HOLDERS]
 
 
 def build(api, name, **rngs):

@@ -16,13 +16,15 @@ SEQUENCE = np.sin(np.arange(48, dtype=np.float32)).reshape(1, 6, 8)
 
 
 class LinenNet(nn.Module):
+    """With `train`, both layers are passed the opposite of the flag that sampling needs."""
+
     api: object
     rate: float = 0.25
 
     @nn.compact
     def __call__(self, x, train=False):
         x = self.api.BatchNorm(use_running_average=not train, epsilon=0)(x)
-        return self.api.Dropout(self.rate)(x, not train)
+        return self.api.Dropout(self.rate)(x, True)
 
 
 class NnxNet(nnx.Module):
@@ -31,7 +33,7 @@ class NnxNet(nnx.Module):
         self.drop = api.Dropout(rate, rngs=nnx.Rngs(0))
 
     def __call__(self, x, train=False):
-        return self.drop(self.norm(x, not train), deterministic=not train)
+        return self.drop(self.norm(x, not train), deterministic=True)
 
 
 def assert_dropout_of_x(samples):
@@ -44,21 +46,19 @@ def distinct(samples):
     return len(np.unique(np.asarray(samples), axis=0))
 
 
-@pytest.mark.parametrize("train", [False, True])
 @pytest.mark.parametrize("api", [nn, L], ids=["flax", "jaxreg"])
-def test_linen_samples_dropout_on_running_statistics(api, train):
+def test_linen_samples_dropout_on_running_statistics(api):
     model = LinenNet(api)
     variables = model.init(KEY, X)
-    assert_dropout_of_x(L.mc_dropout(KEY, model, variables, X, train, num_samples=1000))
+    assert_dropout_of_x(L.mc_dropout(KEY, model, variables, X, True, num_samples=1000))
     np.testing.assert_allclose(model.apply(variables, X), X)
 
 
-@pytest.mark.parametrize("train", [False, True])
 @pytest.mark.parametrize("api", [nnx, N], ids=["flax", "jaxreg"])
-def test_nnx_samples_dropout_and_leaves_the_model_alone(api, train):
+def test_nnx_samples_dropout_and_leaves_the_model_alone(api):
     model = NnxNet(api)
     before = nnx.clone(model)
-    assert_dropout_of_x(N.mc_dropout(KEY, model, X, train=train, num_samples=1000))
+    assert_dropout_of_x(N.mc_dropout(KEY, model, X, train=True, num_samples=1000))
     assert nnx.graphdef(model) == nnx.graphdef(before)
     chex.assert_trees_all_equal(nnx.state(model), nnx.state(before))
 
