@@ -34,7 +34,8 @@ def reference(package):
     names = sorted(set(module.__all__) & set(home.__all__), key=str.lower)
     title = TOPICS.get(package, module.__name__)
     entries = "".join(f"\n::: {home.__name__}.{name}\n" for name in names)
-    return f"# {title}\n\n{module.__doc__}\n\nThese names are in `{home.__name__}`.\n{entries}"
+    where = " Use these names as `jaxreg.<name>`." if package in TOPICS else ""
+    return f"# {title}\n\n{module.__doc__}{where}\n{entries}"
 
 
 def pages():
