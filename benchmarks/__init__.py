@@ -1,1 +1,1 @@
-"""Timings against peers. `python -m benchmarks` rewrites the tables in docs/speed/."""
+"""Timings against peers. `python -m benchmarks` rewrites the figures in docs/speed/."""

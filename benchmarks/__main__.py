@@ -1,15 +1,16 @@
-"""Runs the benchmarks and writes each table between its markers in docs/speed/<suite>.md."""
+"""Times jaxreg and its peers, and rewrites the figures, table and chart in docs/speed/."""
 
 import argparse
 import importlib
 import os
-import pkgutil
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-from benchmarks import suites
+import jax
+
+from benchmarks import summary
+from benchmarks.accelerator.report import write_csv
 
 # Without these, glibc returns large buffers to the kernel and page faults swamp every timing.
 ALLOCATOR = {
@@ -17,50 +18,40 @@ ALLOCATOR = {
     "MALLOC_TRIM_THRESHOLD_": "8000000000",
     "MALLOC_ARENA_MAX": "1",
 }
-PAGES = Path(__file__).parent.parent / "docs" / "speed"
 
 
-def run(suite, only_table, only_work):
-    import jax
-
-    from benchmarks.harness import table
-
-    for name, races in importlib.import_module(f"benchmarks.suites.{suite}").TABLES.items():
-        if only_table not in ("", name):
+def run(suite, only):
+    """Replaces the records of each operation as soon as it is timed."""
+    for operation, races in importlib.import_module(
+        f"benchmarks.suites.{suite}"
+    ).OPERATIONS.items():
+        if not re.search(only, operation):
             continue
-        rows = []
-        for race in races():
-            if re.search(only_work, race.work):
-                rows.append(race.run())
-                print(
-                    "; ".join(f"{column}: {cell}" for column, cell in rows[-1].items()), flush=True
-                )
-        if only_work:
-            continue
-        device = jax.devices()[0].device_kind
-        caption = f"Milliseconds on {device}, {os.cpu_count()} cores, jax {jax.__version__}."
-        page, opening, closing = PAGES / f"{suite}.md", f"<!-- {name} -->", f"<!-- /{name} -->"
-        before, rest = page.read_text("utf-8").split(opening)
-        body = f"{opening}\n{caption}\n\n{table(rows)}\n{closing}"
-        page.write_text(before + body + rest.split(closing)[1], "utf-8")
+        names = {"suite": suite, "operation": operation}
+        records = [names | record for race in races() for record in race.run()]
+        jax.clear_caches()
+        print(*next(summary.rows(summary.ratios(records))).values(), sep="  ", flush=True)
+        saved = {}
+        for record in summary.read():
+            saved.setdefault((record["suite"], record["operation"]), []).append(record)
+        saved[suite, operation] = records
+        write_csv(summary.TIMINGS, [record for records in saved.values() for record in records])
 
 
 def main():
-    names = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+    names = list(summary.TOPICS)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "suites", nargs="*", default=names, help=f"SUITE or SUITE:TABLE, of {names}"
-    )
-    parser.add_argument("--only", default="", help="run rows that match this regex; write nothing")
+    parser.add_argument("suites", nargs="*", default=names, help=f"any of {names}")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the operations to time")
     arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(names):
+        parser.error(f"there is no suite {min(unknown)!r}; choose from {names}")
     if not ALLOCATOR.items() <= os.environ.items():
         command = [sys.executable, "-m", "benchmarks", *sys.argv[1:]]
         sys.exit(subprocess.call(command, env=os.environ | ALLOCATOR))
-    for choice in arguments.suites:
-        suite, _, only_table = choice.partition(":")
-        if suite not in names:
-            parser.error(f"there is no suite {suite!r}; choose from {names}")
-        run(suite, only_table, arguments.only)
+    for suite in arguments.suites:
+        run(suite, arguments.only)
+    summary.publish()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times contenders on the same work, interleaved in one process, and formats the result."""
+"""Times contenders on the same work, interleaved in one process."""
 
 import dataclasses
 import time
@@ -16,18 +16,13 @@ class Entry:
         self.compile_seconds = self.temporary_bytes = None
         self.seconds = []
 
-    @property
-    def foreign(self):
-        """Whether it runs in another library than JAX."""
-        return not self.jit
-
     def prepare(self):
         """Compiles, and returns the result of a first call."""
         if self.jit:
-            start = time.perf_counter()
+            start = time.process_time()
             jitted = jax.jit(self.function, donate_argnums=self.donate)
             self.function = jitted.lower(*self.arguments).compile()
-            self.compile_seconds = time.perf_counter() - start
+            self.compile_seconds = time.process_time() - start
             self.temporary_bytes = self.function.memory_analysis().temp_size_in_bytes
         return self.call()
 
@@ -57,10 +52,17 @@ class Entry:
         low, high = np.percentile(self.seconds, [25, 75])
         return (high - low) / self.median
 
+    def figures(self):
+        figures = {"ms": f"{self.median * 1e3:.4g}", "spread": f"{self.spread:.2f}"}
+        if self.jit:
+            figures["compile CPU s"] = f"{self.compile_seconds:.2f}"
+            figures["temporaries MiB"] = f"{self.temporary_bytes / 2**20:.1f}"
+        return figures
+
 
 @dataclasses.dataclass
 class Race:
-    """One row of a table: the same work through each of our interfaces and through each peer.
+    """One case: the same work through each of our interfaces and through each peer.
 
     `agree(result, reference)` asserts that a contender did the same work as our first interface.
     `floor` reads and writes the same bytes, or is the same step without the regularizer.
@@ -77,45 +79,37 @@ class Race:
     least_rounds: int = 9
 
     def run(self):
-        """Times everything, and returns the row's cells by column."""
-        entries = {**self.ours, **self.peers, **self.others}
+        """Checks and times every contender, and returns a record for each."""
+        roles = {"ours": self.ours, "peer": self.peers, "other": self.others}
         reference = None
-        for entry in entries.values():
+        for entry in (entry for entries in roles.values() for entry in entries.values()):
             result = jax.tree.map(np.array, entry.prepare())
             reference = result if reference is None else reference
             self.agree(result, reference)
         if self.floor:
             self.floor.prepare()
-            entries["floor"] = self.floor
+            roles["floor"] = {"floor": self.floor}
+        self.time([entry for entries in roles.values() for entry in entries.values()])
+        return [
+            {"case": self.work, "contender": name, "role": role, **entry.figures()}
+            for role, entries in roles.items()
+            for name, entry in entries.items()
+        ]
 
-        once = {name: entry.time(1) for name, entry in entries.items()}
-        rounds = int(np.clip(self.seconds_each / min(once.values()), self.least_rounds, 41))
+    def time(self, entries):
+        """The entries take turns, so that a change in the machine's speed reaches them all."""
+        once = [entry.time(1) for entry in entries]
+        rounds = int(np.clip(self.seconds_each / min(once), self.least_rounds, 41))
         for turn in range(rounds):
-            for name, entry in entries.items():
+            for entry, seconds in zip(entries, once, strict=True):
                 # Contenders that take seconds get three turns.
-                if turn < 3 or turn * once[name] < 8 * self.seconds_each:
-                    calls = max(1, int(self.seconds_each / rounds / once[name]))
-                    if once[name] < 0.02:
+                if turn < 3 or turn * seconds < 8 * self.seconds_each:
+                    if seconds < 0.02:
                         entry.call()  # The last contender's data is still in the caches.
+                    calls = max(1, int(self.seconds_each / rounds / seconds))
                     entry.seconds.append(entry.time(calls))
-                    if entry.foreign:
+                    if not entry.jit:
                         time.sleep(0.01)  # PyTorch's threads spin for a while after their work.
-        return self._cells(entries)
-
-    def _cells(self, entries):
-        ours = max(self.ours.values(), key=lambda entry: entry.median)
-        peer = min(self.peers.values(), key=lambda entry: entry.median, default=None)
-        cells = {"work": self.work}
-        cells |= {name: _digits(entry.median * 1e3) for name, entry in entries.items()}
-        if peer:
-            cells["speed-up"] = f"**{peer.median / ours.median:.2f}**"
-        if self.floor:
-            cells["× floor"] = f"{ours.median / self.floor.median:.2f}"  # noqa: RUF001
-        cells["spread"] = f"{ours.spread:.0%}"
-        pair = [entry for entry in (ours, peer) if entry and entry.jit]
-        cells["compile s"] = " / ".join(f"{entry.compile_seconds:.2f}" for entry in pair)
-        cells["temp MB"] = " / ".join(f"{entry.temporary_bytes / 1e6:.1f}" for entry in pair)
-        return cells
 
 
 def close(tolerance):
@@ -127,10 +121,6 @@ def close(tolerance):
             assert np.abs(a - b).max() <= tolerance * np.abs(b).max(), np.abs(a - b).max()
 
     return agree
-
-
-def _digits(value):
-    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 
 def table(rows):

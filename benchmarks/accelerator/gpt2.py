@@ -17,7 +17,9 @@ RATE, SMOOTHING = 0.1, 0.1
 class GPT2(nn.Module):
     """Gives the loss of predicting `labels`. The defaults are those of GPT-2 small."""
 
-    stock: bool
+    stock: bool  # Whether the attention and the loss are those of Flax and optax.
+    dropout: Any
+    one_hot: bool = False  # Whether optax's loss takes one-hot labels, or integers.
     layers: int = 12
     width: int = 768
     classes: int = 50_257
@@ -26,7 +28,7 @@ class GPT2(nn.Module):
     @nn.compact
     def __call__(self, tokens, labels):
         dense, norm = (functools.partial(f, dtype=self.dtype) for f in (nn.Dense, nn.LayerNorm))
-        drop = (nn.Dropout if self.stock else reg.Dropout)(RATE, deterministic=False)
+        drop = self.dropout(RATE, deterministic=False)
         causal = functools.partial(reg.attention_fn, is_causal=True)
         attention = functools.partial(
             nn.MultiHeadAttention,
@@ -49,7 +51,8 @@ class GPT2(nn.Module):
         if not self.stock:
             kernel = embed.embedding.astype(self.dtype).T
             return jaxreg.linear_cross_entropy(x, kernel, labels, SMOOTHING)
-        return plain_loss(embed.attend(x), labels).mean()
+        targets = jax.nn.one_hot(labels, self.classes) if self.one_hot else labels
+        return plain_loss(embed.attend(x), targets).mean()
 
     def arguments(self, batch, length, key):
         tokens, labels = jax.random.randint(key, (2, batch, length), 0, self.classes)

@@ -1,1 +1,1 @@
-"""One module for each page of docs/speed/. Its `TABLES` maps names to generators of `Race`s."""
+"""One module for each topic. Its `OPERATIONS` maps names to generators of `Race`s."""

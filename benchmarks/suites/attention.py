@@ -1,20 +1,18 @@
-"""Attention dropout with its gradient, alone and in a training step."""
+"""Attention dropout with its gradient, and one step of decoding from a cache."""
 
 import functools
 
+import flax.linen as nn
 import jax
 import numpy as np
-import optax
 import torch
 
 import jaxreg
 from benchmarks import layers
-from benchmarks.accelerator.gpt2 import GPT2, RATE
+from benchmarks.accelerator.gpt2 import RATE
 from benchmarks.accelerator.rows.attention import flax_attention
-from benchmarks.harness import Entry, Race
+from benchmarks.harness import Entry, Race, close
 from benchmarks.layers import FAST_KEY, KEY
-
-SHAPES = [(80, 64, 4, 32), (8, 256, 8, 64), (2, 1024, 8, 64), (1, 4096, 4, 64)]
 
 
 def in_jax(attend, arrays, key=KEY):
@@ -37,8 +35,8 @@ def in_torch(arrays, rate):
     return Entry(call, jit=False)
 
 
-def causal():
-    for shape in SHAPES:
+def causal(*shapes):
+    for shape in shapes:
         arrays = [layers.normal(shape, seed=seed) for seed in range(3)]
         ours = functools.partial(jaxreg.dropout_attention, rate=RATE)
         yield Race(
@@ -54,32 +52,28 @@ def causal():
         )
 
 
-def training(stock, batch, length, key=KEY):
-    model = GPT2(stock, layers=4, width=256, classes=16_000, dtype=np.float32)
-    variables, _, *data = jax.jit(model.arguments, static_argnums=(0, 1))(batch, length, KEY)
-    tx = optax.adamw(1e-4)
-
-    def step(variables, moments, key, tokens, labels):
-        loss, gradient = model.gradient(variables, key, tokens, labels)
-        updates, moments = tx.update(gradient, moments, variables)
-        return optax.apply_updates(variables, updates), moments, loss
-
-    return Entry(step, variables, tx.init(variables), key, *data, donate=(0, 1))
-
-
-def same_loss(result, reference):
-    np.testing.assert_allclose(result[2], reference[2], rtol=0.01)
-
-
-def step():
-    for batch, length in ((2, 1024), (1, 2048)):
-        yield Race(
-            f"{batch} × {length} tokens",  # noqa: RUF001
-            {"jaxreg": training(False, batch, length)},
-            {"Flax, Philox": training(True, batch, length, FAST_KEY)},
-            same_loss,
-            seconds_each=0.5,
+def decoding():
+    def ours(query, key_, value, mask):
+        return jaxreg.dropout_attention(
+            None, query, key_, value, RATE, mask=mask, deterministic=True
         )
 
+    def flax(query, key_, value, mask):
+        return nn.dot_product_attention(query, key_, value, mask=mask)
 
-TABLES = {"causal": causal, "step": step}
+    for batch, length in (8, 1024), (1, 4096):
+        arrays = [
+            layers.normal((batch, n, 12, 64), seed=i) for i, n in enumerate((1, length, length))
+        ]
+        arguments = *arrays, jax.device_put(np.arange(length)[None, None, None] < length // 2)
+        entries = {"jaxreg": Entry(ours, *arguments)}, {"Flax": Entry(flax, *arguments)}
+        yield Race(f"{batch} caches of {length:,}", *entries, close(1e-4))
+
+
+OPERATIONS = {
+    "Causal attention, 64 and 256 tokens": lambda: causal((80, 64, 4, 32), (8, 256, 8, 64)),
+    "Causal attention, 1,024 to 4,096 tokens": lambda: causal(
+        (2, 1024, 8, 64), (1, 2048, 4, 64), (1, 4096, 4, 64)
+    ),
+    "Decoding one token": decoding,
+}

@@ -103,7 +103,7 @@ def segmentation(batch, size):
         "Albumentations": workers(lambda example: albumentations(**example), named),
         "Kornia": whole(kornia, batch.tensor / 255, torch.from_numpy(masks)[:, None].float()),
     }
-    work = "segmentation, {} to {}×{}".format(batch.name, *size)  # noqa: RUF001
+    work = "{} to {}×{}".format(batch.name, *size)  # noqa: RUF001
     return race(work, batch.jax(ours, augment.Sample(batch.pixels, masks)), peers)
 
 
@@ -163,13 +163,7 @@ def dino(batch, size):
     def views(key, x):
         return [view(part, x) for view, part in zip(ours, jax.random.split(key), strict=True)]
 
-    return race("DINO, {} to {}×{}".format(batch.name, *size), batch.jax(views), peers)  # noqa: RUF001
-
-
-def pipelines():
-    for shape, size in ((32, 256, 256), (224, 224)), ((128, 75, 101), (61, 83)):
-        for pipeline in segmentation, dino:
-            yield pipeline(Batch(*shape), size)
+    return race("{} to {}×{}".format(batch.name, *size), batch.jax(views), peers)  # noqa: RUF001
 
 
 def pix_crop(key, images):
@@ -178,50 +172,47 @@ def pix_crop(key, images):
     return jax.vmap(crop)(jax.random.split(key, len(images)), padded)
 
 
-def transforms():
+def pipeline(build):
+    for shape, size in ((32, 256, 256), (224, 224)), ((128, 75, 101), (61, 83)):
+        yield build(Batch(*shape), size)
+
+
+def transform(ours, vision, albumentations=None, pix=None):
+    """The first two peers are made from the side of the images."""
     for batch in Batch(256, 32, 32), Batch(32, 224, 224):
         side = len(batch.pixels[0])
-        for name, ours, vision, albumentations in (
-            ("RandAugment", augment.rand_augment, v2.RandAugment(), None),
-            (
-                "rotation",
-                augment.random_rotate,
-                v2.RandomRotation(15, BILINEAR),
-                A.Rotate(15, p=1),
-            ),
-            (
-                "resized crop",
-                augment.random_resized_crop,
-                v2.RandomResizedCrop(side),
-                A.RandomResizedCrop((side, side)),
-            ),
-            (
-                "jitter",
-                lambda key, x: augment.color_jitter(key, x, 0.4, 0.4, 0.4, 0.1),
-                v2.ColorJitter(0.4, 0.4, 0.4, 0.1),
-                A.ColorJitter(0.4, 0.4, 0.4, 0.1, p=1),
-            ),
-            (
-                "blur",
-                augment.random_blur,
-                v2.GaussianBlur(13),
-                A.GaussianBlur(sigma_limit=(0.1, 2), p=1),
-            ),
-            (
-                "padded crop",
-                partial(augment.random_crop, padding=4),
-                v2.RandomCrop(side, 4),
-                None,
-            ),
-        ):
-            peers = {"torchvision PIL": workers(vision, batch.pil)}
-            if albumentations:
-                peers["Albumentations"] = workers(
-                    lambda x, f=albumentations: f(image=x), batch.pixels
-                )
-            if name == "padded crop":
-                peers["dm_pix"] = batch.jax(pix_crop)
-            yield race(f"{name}, {batch.name}", batch.jax(ours), peers)
+        peers = {"torchvision PIL": workers(vision(side), batch.pil)}
+        if albumentations:
+            peer = albumentations(side)
+            peers["Albumentations"] = workers(lambda x, peer=peer: peer(image=x), batch.pixels)
+        if pix:
+            peers["dm_pix"] = batch.jax(pix)
+        yield race(batch.name, batch.jax(ours), peers)
 
 
-TABLES = {"pipelines": pipelines, "transforms": transforms}
+OPERATIONS = {
+    "A segmentation pipeline": lambda: pipeline(segmentation),
+    "DINO's pipeline": lambda: pipeline(dino),
+    "`rand_augment`": lambda: transform(augment.rand_augment, lambda _: v2.RandAugment()),
+    "`random_rotate`": lambda: transform(
+        augment.random_rotate,
+        lambda _: v2.RandomRotation(15, BILINEAR),
+        lambda _: A.Rotate(15, p=1),
+    ),
+    "`random_resized_crop`": lambda: transform(
+        augment.random_resized_crop, v2.RandomResizedCrop, lambda n: A.RandomResizedCrop((n, n))
+    ),
+    "`color_jitter`": lambda: transform(
+        lambda key, x: augment.color_jitter(key, x, 0.4, 0.4, 0.4, 0.1),
+        lambda _: v2.ColorJitter(0.4, 0.4, 0.4, 0.1),
+        lambda _: A.ColorJitter(0.4, 0.4, 0.4, 0.1, p=1),
+    ),
+    "`random_blur`": lambda: transform(
+        augment.random_blur,
+        lambda _: v2.GaussianBlur(13),
+        lambda _: A.GaussianBlur(sigma_limit=(0.1, 2), p=1),
+    ),
+    "`random_crop`": lambda: transform(
+        partial(augment.random_crop, padding=4), lambda n: v2.RandomCrop(n, 4), pix=pix_crop
+    ),
+}

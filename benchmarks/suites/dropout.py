@@ -18,7 +18,6 @@ import jaxreg
 from benchmarks import layers
 from benchmarks.harness import Race
 from benchmarks.layers import FAST_KEY, KEY
-from benchmarks.summary import Summary
 from jaxreg import linen as L
 from jaxreg import nnx as N
 
@@ -238,6 +237,26 @@ def drop_connect(widths=(256, 2048)):
             )
 
 
+def mixout(widths=(256, 2048)):
+    def snippet(key, x):
+        return x[1] + masked(tuple)(key, x[0] - x[1])
+
+    def ours(key, x):
+        return jaxreg.mixout(key, {"kernel": x[0]}, {"kernel": x[1]}, RATE)["kernel"]
+
+    for width in widths:
+        x = [layers.normal((width, width), seed=seed) for seed in (2, 3)]
+        for gradient in (False, True):
+            yield Race(
+                f"a kernel of {width}, {'gradient' if gradient else 'forward'}",
+                ours={"function": layers.function(ours, x, gradient)},
+                peers=plain(snippet, x, gradient),
+                floor=layers.function(lambda _, x: x[0] - x[1], x, gradient),
+                agree=layers.same_noise(),
+                seconds_each=0.1,
+            )
+
+
 def embedding(sizes=((4096, 10_000), (4096, 1_000_000))):
     for tokens, words in sizes:
         ids = jnp.asarray(np.random.default_rng(0).integers(words, size=tokens))
@@ -344,14 +363,11 @@ def monte_carlo(sizes=((32, 16), (1024, 128))):
         )
 
 
-def family():
-    for name in FAMILY:
-        yield Summary(f"`{name}`", functools.partial(elementwise, name))
-    yield Summary("`standout`", standout)
-    yield Summary("`drop_connect`", drop_connect)
-    yield Summary("`embedding_dropout`", embedding)
-    yield Summary("`VariationalRNN`", recurrent)
-    yield Summary("`mc_dropout`", monte_carlo)
-
-
-TABLES = {"family": family}
+OPERATIONS = {f"`{name}`": functools.partial(elementwise, name) for name in FAMILY} | {
+    "`standout`": standout,
+    "`drop_connect`": drop_connect,
+    "`mixout`": mixout,
+    "`embedding_dropout`": embedding,
+    "`VariationalRNN`": recurrent,
+    "`mc_dropout`": monte_carlo,
+}

@@ -11,7 +11,6 @@ import jaxreg
 from benchmarks import layers
 from benchmarks.accelerator.rows import losses as plain
 from benchmarks.harness import Entry, Race, close
-from benchmarks.summary import Summary
 
 SHAPES = [(256, 1000), (1024, 16000), (333, 50257)]
 
@@ -46,49 +45,43 @@ def smoothed(logits, labels):
     return 0.9 * optax.softmax_cross_entropy_with_integer_labels(z, labels) + 0.1 * uniform
 
 
-def whole():
-    races = {
-        "smoothed_cross_entropy": (
-            lambda z, y: jaxreg.smoothed_cross_entropy(z, y, 0.1),
-            smoothed,
-            SHAPES,
-            lambda z: labels_for(*z.shape),
-        ),
-        "entropy": (
-            lambda z, _: jaxreg.entropy(z),
-            lambda z, _: plain.entropy(z),
-            [(4096, 18), (1024, 16000)],
-            lambda z: None,
-        ),
-        "kl_divergence": (jaxreg.kl_divergence, plain.kl, SHAPES[:2], lambda z: z[::-1]),
-    }
-    for name, arguments in races.items():
-        yield Summary(f"`{name}`", functools.partial(on_logits, *arguments))
-
-
-def vocabulary():
-    """The peer has no smoothing and no entropy. Sizes are tokens, features and classes."""
+def from_hidden_states(loss):
+    """With the gradient. The peer has no smoothing and no entropy."""
 
     def unsmoothed(hidden, kernel, labels):
         return optax.softmax_cross_entropy_with_integer_labels(hidden @ kernel, labels).mean()
 
-    def statistics(*arguments):
-        found = jaxreg.token_statistics(*arguments)
-        return -(found.log_prob + 1e-4 * found.entropy).mean()
-
-    losses = {
-        "linear_cross_entropy": functools.partial(jaxreg.linear_cross_entropy, smoothing=1e-3),
-        "token_statistics": statistics,
-    }
     for tokens, features, classes in [(2048, 768, 50257), (4096, 256, 16000)]:
         hidden, kernel = layers.normal((tokens, features)), layers.normal((features, classes))
         arguments = hidden, kernel / features**0.5, labels_for(tokens, classes)
-        for name, loss in losses.items():
-            ours, peer = (
-                Entry(jax.value_and_grad(f, (0, 1)), *arguments) for f in (loss, unsmoothed)
-            )
-            work = f"`{name}`, {tokens:,} x {features} x {classes:,}"
-            yield Race(work, {"jaxreg": ours}, {"optax": peer}, close(0.01), least_rounds=5)
+        ours, peer = (Entry(jax.value_and_grad(f, (0, 1)), *arguments) for f in (loss, unsmoothed))
+        work = f"{tokens:,} tokens, {features} features, {classes:,} classes"
+        yield Race(work, {"jaxreg": ours}, {"optax": peer}, close(0.01), least_rounds=5)
 
 
-TABLES = {"whole": whole, "vocabulary": vocabulary}
+def with_entropy(*arguments):
+    found = jaxreg.token_statistics(*arguments)
+    return -(found.log_prob + 1e-4 * found.entropy).mean()
+
+
+OPERATIONS = {
+    "`smoothed_cross_entropy`": lambda: on_logits(
+        lambda z, y: jaxreg.smoothed_cross_entropy(z, y, 0.1),
+        smoothed,
+        SHAPES,
+        lambda z: labels_for(*z.shape),
+    ),
+    "`entropy`": lambda: on_logits(
+        lambda z, _: jaxreg.entropy(z),
+        lambda z, _: plain.entropy(z),
+        [(4096, 18), (1024, 16000)],
+        lambda z: None,
+    ),
+    "`kl_divergence`": lambda: on_logits(
+        jaxreg.kl_divergence, plain.kl, SHAPES[:2], lambda z: z[::-1]
+    ),
+    "`linear_cross_entropy`": lambda: from_hidden_states(
+        functools.partial(jaxreg.linear_cross_entropy, smoothing=1e-3)
+    ),
+    "`token_statistics`": lambda: from_hidden_states(with_entropy),
+}

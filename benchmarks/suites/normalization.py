@@ -8,7 +8,6 @@ import jax
 import jaxreg.linen
 from benchmarks import layers
 from benchmarks.harness import Race
-from benchmarks.summary import Summary
 
 RESNET = {112: [64], 56: [64, 128, 256], 28: [128, 256, 512], 14: [256, 512, 1024], 7: [512, 2048]}
 SHAPES = {
@@ -43,11 +42,10 @@ def races(name, dtype, gradient):
             )
 
 
-def norms():
-    for name in NORMS:
-        for dtype, gradient in (("float32", True), ("bfloat16", True), ("float32", False)):
-            work = f"`{name}`, {dtype}, {'with its gradients' if gradient else 'forward'}"
-            yield Summary(work, functools.partial(races, name, dtype, gradient))
-
-
-TABLES = {"norms": norms}
+OPERATIONS = {
+    f"`{name}`, {dtype}, {'with its gradients' if gradient else 'forward'}": functools.partial(
+        races, name, dtype, gradient
+    )
+    for name in NORMS
+    for dtype, gradient in (("float32", True), ("bfloat16", True), ("float32", False))
+}

@@ -9,7 +9,6 @@ import optax
 
 import jaxreg
 from benchmarks.harness import Entry, Race, close
-from benchmarks.summary import Summary
 from jaxreg import optim, select
 
 SIZES = {"200 leaves, 1.6M values": (100, 128), "16 leaves, 8M values": (8, 1024)}
@@ -105,9 +104,7 @@ def operations():
         jaxreg.group_lasso: lambda w: optax.safe_norm(w, 0.0, axis=0).sum(),
     }
     for penalty, formula in formulas.items():
-        yield Summary(
-            f"`{penalty.__name__}` in a loss", functools.partial(in_a_loss, penalty, formula)
-        )
+        yield f"`{penalty.__name__}` in a loss", functools.partial(in_a_loss, penalty, formula)
     mask, sgd = select.mask(select.weights), optax.sgd(1e-3, 0.9)
     pairs = {
         "`add_penalty`": (
@@ -123,8 +120,8 @@ def operations():
         ours = optim.proximal_adam(1e-4, penalty(1e-6))
         pairs[f"`proximal_adam` with `{penalty.__name__}`"] = ours, optax.adamw(1e-4)
     for name, pair in pairs.items():
-        yield Summary(name, functools.partial(steps, *pair))
-    yield Summary("`Stopper.update`", stopping)
+        yield name, functools.partial(steps, *pair)
+    yield "`Stopper.update`", stopping
 
 
-TABLES = {"operations": operations}
+OPERATIONS = dict(operations())

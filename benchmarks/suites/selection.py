@@ -25,7 +25,7 @@ def correlated(rows, features):
     return x, x @ w + 5 * rng.normal(size=rows)
 
 
-def lasso():
+def lasso(first_call):
     def ours(x, y, fit):
         folds, alphas = validation.k_fold(None, len(y)), lasso_path.strengths(x, y)
         return validation.cross_validate(
@@ -39,14 +39,11 @@ def lasso():
     def theirs(x, y, **options):
         return LassoCV(cv=5, **options).fit(x, y).mse_path_
 
-    diabetes = load_diabetes(return_X_y=True)
-    for work, data, run in [
-        ("diabetes, 442 x 10", diabetes, None),
-        ("44,200 x 10", correlated(44_200, 10), None),
-        ("4,420 x 100", correlated(4_420, 100), None),
-        ("diabetes, cold", diabetes, cold),
-    ]:
-        run = run or functools.partial(ours, fit=lasso_path.fit)
+    problems = {"diabetes, 442 x 10": load_diabetes(return_X_y=True)}
+    if not first_call:
+        problems |= {"44,200 x 10": correlated(44_200, 10), "4,420 x 100": correlated(4_420, 100)}
+    run = cold if first_call else functools.partial(ours, fit=lasso_path.fit)
+    for work, data in problems.items():
         exact = theirs(*data, tol=1e-12, max_iter=100_000)
         assert np.abs(run(*data) - exact).max() <= np.abs(theirs(*data) - exact).max()
         entries = [Entry(f, *data, jit=False) for f in (run, theirs)]
@@ -55,18 +52,12 @@ def lasso():
         )
 
 
-def scalers():
-    pairs = {
-        "z-score": (jaxreg.fit_z_score, StandardScaler()),
-        "min-max": (jaxreg.fit_min_max, MinMaxScaler()),
-        "PCA, 4 components": (functools.partial(jaxreg.fit_pca, n=4), PCA(4)),
-    }
+def scaler(fit, peer):
     for rows, features in [(500, 10), (50_000, 100)]:
         x = np.float32(correlated(rows, features)[0] * 0.9 ** np.arange(features))
-        for name, (fit, peer) in pairs.items():
-            ours = Entry(lambda x, fit=fit: fit(x).transform(x), x, jit=False)
-            peers = {"scikit-learn": Entry(peer.fit_transform, x, jit=False)}
-            yield Race(f"{name}, {rows:,} x {features}", {"jaxreg": ours}, peers, close(1e-3))
+        ours = Entry(lambda x: fit(x).transform(x), x, jit=False)
+        peers = {"scikit-learn": Entry(peer.fit_transform, x, jit=False)}
+        yield Race(f"{rows:,} x {features}", {"jaxreg": ours}, peers, close(1e-3))
 
 
 def bagging():
@@ -94,4 +85,11 @@ def bagging():
         yield Race(work, {"jaxreg": entries[0]}, {"scikit-learn": entries[1]}, agree)
 
 
-TABLES = {"lasso": lasso, "scalers": scalers, "bagging": bagging}
+OPERATIONS = {
+    "Cross-validated lasso": lambda: lasso(first_call=False),
+    "Cross-validated lasso, first call": lambda: lasso(first_call=True),
+    "`fit_z_score`": lambda: scaler(jaxreg.fit_z_score, StandardScaler()),
+    "`fit_min_max`": lambda: scaler(jaxreg.fit_min_max, MinMaxScaler()),
+    "`fit_pca`": lambda: scaler(functools.partial(jaxreg.fit_pca, n=4), PCA(4)),
+    "`bagging`": bagging,
+}

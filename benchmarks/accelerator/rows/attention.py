@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-import jaxreg
+import jaxreg.linen
 from benchmarks.accelerator.gpt2 import GPT2, RATE
 from benchmarks.accelerator.row import Budget, Row, key, normal
 
@@ -35,14 +35,14 @@ def attention(label, batch, length, options, *, has_peer=True, **fields):
     )
 
 
-def gpt2(batch, length, share):
-    ours, stock = GPT2(stock=False), GPT2(stock=True)
+def gpt2(batch, length, budget, one_hot=False):
+    ours, stock = GPT2(False, jaxreg.linen.Dropout), GPT2(True, nn.Dropout, one_hot)
     return Row(
-        f"step[GPT-2 small, {batch} x {length}]",
+        f"step[GPT-2 small, {batch} x {length}{', one-hot peer' * one_hot}]",
         ours.gradient,
         stock.gradient,
         lambda: ours.arguments(batch, length, key()),
-        budget=Budget(temporaries=share),
+        budget=budget,
         against="Flax and optax",
     )
 
@@ -74,6 +74,18 @@ ROWS = [
         budget=Budget(1.1, 0.1, collectives=0, why=WIDE),
         gradient_budget=Budget(1, 0.1, collectives=0),
     ),
-    gpt2(8, 1024, 1 / 3),
-    gpt2(2, 4096, 1 / 6),
+    Row(
+        "dropout_attention[decoding]",
+        lambda q, k, v, mask: jaxreg.dropout_attention(None, q, k, v, 0.0, mask=mask),
+        lambda q, k, v, mask: nn.dot_product_attention(q, k, v, mask=mask),
+        lambda: (
+            *(normal((8, length, 12, 64), seed=i) for i, length in enumerate((1, 4096, 4096))),
+            jnp.arange(4096)[None, None, None] < 3000,
+        ),
+        budget=Budget(1.06, why=WIDE),
+        against="Flax",
+    ),
+    gpt2(8, 1024, Budget(temporaries=1 / 3)),
+    gpt2(8, 1024, Budget(1.05, 0.36, why="the loss reads the kernel for each chunk"), one_hot=True),
+    gpt2(2, 4096, Budget(temporaries=1 / 6)),
 ]

@@ -38,7 +38,7 @@ def norm(name, kind, options, shape, *, masked=False, dtype=jnp.bfloat16, **row)
 BATCH = "BatchNorm", {"use_running_average": False}
 GROUP = "GroupNorm", {"num_groups": 32}
 SHARDED = {"mesh": {"data": 8}, "specs": (jax.P("data"), jax.P(), jax.P(), jax.P("data"))}
-PER_GROUP = Budget(1.01, why="The stable variance keeps one more number for each group.")
+PER_GROUP = Budget(1.01, why="one small array of sums is read twice, for the mean and for the bias")
 ROWS = [
     norm("batch_norm", *BATCH, MAPS, covers=("linen.BatchNorm", "nnx.BatchNorm")),
     norm("batch_norm[float32]", *BATCH, MAPS, dtype=jnp.float32),
@@ -62,7 +62,7 @@ ROWS = [
     ),
     norm("group_norm[float32]", *GROUP, MAPS, dtype=jnp.float32),
     norm("group_norm[7x7]", *GROUP, LATE, gradient_budget=PER_GROUP),
-    norm("group_norm[dense]", *GROUP, DENSE, gradient_budget=PER_GROUP),
+    norm("group_norm[dense]", *GROUP, DENSE),
     norm("group_norm[mask]", *GROUP, TEXT, masked=True),
 ]
 
