@@ -103,6 +103,7 @@ def test_under_shard_map_no_two_shards_repeat_their_draws():
         assert (result[:64] != result[64:]).any()
 
 
+@pytest.mark.slow
 def test_a_pipeline_exports_with_a_symbolic_batch():
     pipeline = augment.compose(
         partial(augment.random_resized_crop, size=8),

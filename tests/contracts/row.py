@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pytest
 
-# A contract that compiles much holds these names in every run, and all the others under --slow.
+# A contract that traces or compiles much holds these names in every run, and the rest under --slow.
 EVERY_RUN = (
     "dropout",
     "linen.Dropout",

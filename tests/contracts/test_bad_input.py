@@ -15,6 +15,7 @@ from tests.contracts.test_contracts import ROWS
 
 pytestmark = pytest.mark.filterwarnings("error:Casting.*complex")
 EACH = pytest.mark.parametrize("name", CALLS)
+SAMPLED = pytest.mark.parametrize("name", [sampled(name, name) for name in CALLS])
 # Results and states, which users do not construct.
 RECORDS = (
     "Sparsity StoppingState GANState MetaState Selector weights everything BiasVariance "
@@ -77,7 +78,7 @@ def test_an_additive_mask_is_refused(name):
         CALLS[name].run(**{argument: np.float32([-np.inf])})
 
 
-@pytest.mark.parametrize("name", [sampled(name, name) for name in CALLS])
+@SAMPLED
 def test_input_as_users_hold_it_gives_the_same_result(name):
     call = CALLS[name]
     expected = call.run()
@@ -88,7 +89,7 @@ def test_input_as_users_hold_it_gives_the_same_result(name):
         chex.assert_trees_all_close(call.run(**changes), expected, atol=1e-5)
 
 
-@EACH
+@SAMPLED
 def test_an_empty_batch_is_refused_by_name_or_gives_nothing_undefined(name):
     call = CALLS[name]
     first = next(iter(with_arrays(call, len).values()), None)

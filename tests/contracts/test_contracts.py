@@ -31,10 +31,10 @@ ROWS = [
 RETRACE = jax.make_user_context()
 
 
-def contract(number, applies=lambda row: True, *, compiles=False):
+def contract(number, applies=lambda row: True, *, costly=False):
     chosen = [row for row in ROWS if number not in row.exempt and applies(row)]
     cases = [
-        sampled(row.name, row) if compiles else pytest.param(row, id=row.name) for row in chosen
+        sampled(row.name, row) if costly else pytest.param(row, id=row.name) for row in chosen
     ]
     return pytest.mark.parametrize("row", cases)
 
@@ -77,7 +77,7 @@ def test_every_public_name_has_a_row():
     assert public == {row.name.partition("[")[0] for row in ROWS}
 
 
-@contract(1, compiles=True)
+@contract(1, costly=True)
 def test_1_same_result_under_transformations(row):
     f, x = main_output(row), row.input()
     keys = jax.random.split(jax.random.key(0))
@@ -95,7 +95,7 @@ def test_1_same_result_under_transformations(row):
     assert_close(transformed(keys, np.stack([x, x])), (expected, expected))
 
 
-@contract(1, compiles=True)
+@contract(1, costly=True)
 def test_1_derivatives_match_finite_differences(row):
     f, x, step = main_output(row), row.input(np.float64), 1e-7
     direction = np.cos(np.arange(x.size)).reshape(x.shape)
@@ -121,7 +121,7 @@ def test_1_derivatives_match_finite_differences(row):
         assert_close((forward, curvature), slopes, 1e-4)
 
 
-@contract(2, lambda row: row.knob is not None or row.flag, compiles=True)
+@contract(2, lambda row: row.knob is not None or row.flag, costly=True)
 def test_2_knobs_and_flags_may_be_traced_and_bad_ones_give_nan(row):
     key, x = jax.random.key(0), row.input()
     flags = [{row.flag: False}, {row.flag: True}] if row.flag else [{}]
@@ -145,7 +145,7 @@ def test_2_known_knobs_are_validated(row):
                 row.call(jax.random.key(0), row.input(), kind(knob))
 
 
-@contract(3)
+@contract(3, costly=True)
 def test_3_dtypes_under_strict_promotion(row):
     for dtype in (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64):
         with (
@@ -173,13 +173,13 @@ def test_3_narrow_floats_are_computed_wide(row):
     ]
 
 
-@contract(3, compiles=True)
+@contract(3, costly=True)
 def test_3_narrow_floats_give_the_same_result(row):
     f, key, x = jitted(row), jax.random.key(0), row.input(jnp.bfloat16)
     assert_close(f(key, x), f(key, x.astype(np.float32)), 2e-2)
 
 
-@contract(4, is_random, compiles=True)
+@contract(4, is_random, costly=True)
 def test_4_keys_of_any_style(row):
     f, x = jitted(row), row.input()
     np.testing.assert_array_equal(f(jax.random.PRNGKey(7), x), f(jax.random.key(7), x))
@@ -214,7 +214,7 @@ def test_7_hints_for_the_cpu_change_no_value(row, monkeypatch):
         assert_close(plain.lower().compile()(key, x), expected)
 
 
-@contract(6, compiles=True)
+@contract(6, costly=True)
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=lambda t: t.name)
 def test_6_sharded_input(row, axis_type):
     f, key, x = main_output(row), jax.random.key(0), row.input()
@@ -234,7 +234,7 @@ def test_6_sharded_input(row, axis_type):
         assert len(collectives(compiled)) <= row.collectives
 
 
-@contract(7, compiles=True)
+@contract(7, costly=True)
 def test_7_lowers_for_accelerators(row):
     f = main_output(row)
     step = jax.jit(jax.value_and_grad(lambda key, x: f(key, x).sum(), 1))

@@ -53,6 +53,7 @@ def test_an_update_matches_one_worked_by_hand(r1, gain):
     assert losses["generator"] == pytest.approx(-np.log(expit(fake @ new_v)).mean(), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_it_learns_each_class_and_samples_from_the_average():
     centres = np.float32([[0.5, -0.5], [-0.5, 0.25]])
     labels = np.arange(256) % 2

@@ -35,6 +35,7 @@ def critic(params, images, labels):
 REALISM = {"discriminator": critic, "discriminator_optimizer": optax.sgd(0.1), "realism": 0.3}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("transform", "params", "optimizer", "options", "rtol"),
     [
@@ -105,6 +106,7 @@ def test_a_weight_with_no_gradient_spoils_nothing(optimizer):
     assert new.transform[1] >= 0.09 - 1e-6
 
 
+@pytest.mark.slow
 def test_magnitudes_find_the_variation_that_the_validation_data_have():
     images = np.zeros((32, 5, 5, 1), np.float32)
     images[:, 2, 2] = 1
