@@ -90,3 +90,18 @@ def unnamed(key: Array, x: Any, axis_name: AxisName = None) -> tuple[Hashable, .
     axis_size(axis_name)
     known = (*varying(key), *names(axis_name))
     return tuple(axis for axis in varying(x) if axis not in known)
+
+
+def varying_alike(*trees: Any) -> tuple[Any, ...]:
+    """The trees, with every array marked as varying over the `shard_map` axes that any does.
+
+    The gradient of a shared operand is then summed over the shards once, and not at each turn of a
+    loop that follows.
+    """
+    axes = varying(trees)
+
+    def vary(x: Array) -> Array:
+        missing = tuple(axis for axis in axes if axis not in varying(x))
+        return lax.pcast(x, missing, to="varying") if missing else x
+
+    return jax.tree.map(vary, trees)

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks
 from jaxreg._core.sharding import AxisName
-from jaxreg.augment import _batch, _draws, _sample
+from jaxreg.augment import _batch, _draws, _inputs, _sample
 from jaxreg.augment._draws import Draws
 from jaxreg.augment._sample import Images, Sample, Transformed
 
@@ -73,7 +73,7 @@ def compose(*transforms: Callable[..., Any]) -> Transform:
 
     def pipeline(key: Array, images: Images) -> Transformed:
         key = checks.key(key)
-        result = images if isinstance(images, Sample) else checks.array("images", images)
+        result = images if isinstance(images, Sample) else _inputs.array(images)
         for index, step in enumerate(steps):
             result = step(jax.random.fold_in(key, index), result)
         return result

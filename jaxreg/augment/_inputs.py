@@ -35,12 +35,29 @@ def within_limits(name: str, height: int, width: int, channels: int) -> None:
         )
 
 
+def array(value: Any) -> Array:
+    """The images in any shape. A tuple or dictionary of fields is another library's `Sample`."""
+    if isinstance(value, dict) or (isinstance(value, tuple) and len({*map(np.shape, value)}) > 1):
+        raise TypeError(
+            f"images must be an array or a Sample, got a {type(value).__name__}. To move masks, "
+            "boxes or keypoints too, pass augment.Sample(images, masks=...)."
+        )
+    return checks.array("images", value)
+
+
+def labels(value: ArrayLike, count: int, name: str = "labels") -> Array:
+    """Labels of any kind, one for each of `count` examples."""
+    result = checks.array(name, value)
+    rule = f"{name} must have an entry for each of {count} examples"
+    checks.require_shape(result.shape[:1] == (count,), rule, result)
+    return result
+
+
 def images(value: ArrayLike) -> Array:
     """One image, a batch or a batch of clips, channels last, of any real dtype."""
-    result = checks.array("images", value)
+    result = array(value)
     shape = result.shape
-    if jnp.issubdtype(result.dtype, jnp.complexfloating):
-        raise TypeError(f"images must be real, got {checks.show(result)}.")
+    checks.require_type(not jnp.iscomplexobj(result), "images must be real", result)
     layout = (
         "images must be [batch, height, width, channels], one image, or clips of [batch, time, "
         f"height, width, channels], got shape {shape}."
@@ -109,11 +126,8 @@ def whole(name: str, value: Any) -> Any:
 def per_channel(name: str, value: Amount, images: Array) -> Any:
     """One number, or one for each channel."""
     result = numbers(name, value)
-    if result.shape not in ((), images.shape[-1:]):
-        raise ValueError(
-            f"{name} must be a number, or one for each of the {images.shape[-1]} channels, got "
-            f"shape {result.shape}."
-        )
+    rule = f"{name} must be a number, or one for each of the {images.shape[-1]} channels"
+    checks.require_shape(result.shape in ((), images.shape[-1:]), rule, result)
     return result
 
 
@@ -124,8 +138,7 @@ def is_sequence(value: Any) -> bool:
 
 def two(name: str, value: Any, expected: str) -> tuple[Any, Any]:
     """Exactly two values."""
-    if not (is_sequence(value) and len(value) == 2):
-        raise ValueError(f"{name} must be {expected}, got {checks.show(value)}.")
+    checks.require(is_sequence(value) and len(value) == 2, f"{name} must be {expected}", value)
     return value[0], value[1]
 
 

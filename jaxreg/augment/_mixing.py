@@ -16,7 +16,7 @@ from jaxreg.augment._sample import Images, Sample, Transformed
 
 def _examples(name: str, value: Images) -> Sample:
     is_any_array = name == "mixup" and not isinstance(value, Sample)
-    sample = _sample.bare(checks.array("images", value)) if is_any_array else _sample.checked(value)
+    sample = _sample.bare(_inputs.array(value)) if is_any_array else _sample.checked(value)
     shape = sample.images.shape
     if len(shape) < (1 if is_any_array else 4) or 0 in shape[1:]:
         raise ValueError(
@@ -35,11 +35,7 @@ def _examples(name: str, value: Images) -> Sample:
 def _labels(
     value: ArrayLike, batch: int, num_classes: Any, ignore_index: Any, dense: bool
 ) -> Array:
-    labels = checks.array("labels", value)
-    if labels.shape[:1] != (batch,):
-        raise ValueError(
-            f"labels must have an entry for each of {batch} examples, got shape {labels.shape}."
-        )
+    labels = _inputs.labels(value, batch)
     if jnp.issubdtype(labels.dtype, jnp.integer):
         if labels.ndim > 1:
             raise ValueError(

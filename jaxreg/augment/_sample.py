@@ -129,11 +129,6 @@ def _points(sample: Sample, name: str, leading: tuple[int, ...]) -> dict[str, Ar
 
 def checked(value: Images) -> Sample:
     """A `Sample` of JAX arrays that fit one another, from a `Sample` or from images alone."""
-    if isinstance(value, dict) or (isinstance(value, tuple) and len({*map(np.shape, value)}) > 1):
-        raise TypeError(
-            f"images must be an array or a Sample, got a {type(value).__name__}. To move masks, "
-            "boxes or keypoints too, pass augment.Sample(images, masks=...)."
-        )
     if not isinstance(value, Sample):
         return bare(_inputs.images(value))
     fields = {"images": _inputs.images(value.images)}

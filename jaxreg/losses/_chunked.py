@@ -91,23 +91,12 @@ def _wide_product_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     return _wide_product(*primals), dtypes.widen(jax.jvp(jnp.dot, primals, tangents)[1])
 
 
-def _vary_together(*trees: Any) -> Any:
-    """In `shard_map`, this moves the sum of a gradient over the shards out of the loop."""
-    axes = sharding.varying(trees)
-
-    def vary(x: Array) -> Array:
-        missing = tuple(axis for axis in axes if axis not in sharding.varying(x))
-        return lax.pcast(x, missing, to="varying") if missing else x
-
-    return jax.tree.map(vary, trees)
-
-
 def mapped(f: Callable[..., Any], plan: Plan, layout: Layout, rows: tuple, shared: tuple) -> Any:
     """`f(logits, rows, shared)`, with values for each token. The backward pass repeats each chunk.
 
     `rows` starts with a tuple of hidden states, and `shared` with a kernel for each.
     """
-    chunks, shared = _vary_together(jax.tree.map(layout.split, rows), shared)
+    chunks, shared = sharding.varying_alike(jax.tree.map(layout.split, rows), shared)
     wide, values = jax.tree.map(dtypes.widen, shared), lax.stop_gradient(shared)
 
     def restore(wide: Array, value: Array) -> Array:
@@ -144,7 +133,7 @@ def summed(
     `rows` starts with the hidden state, and `shared` with the kernel. The gradient is made along
     with the value, so that no chunk is made twice.
     """
-    return _summed(f, plan, *_vary_together(jax.tree.map(layout.split, rows), shared))
+    return _summed(f, plan, *sharding.varying_alike(jax.tree.map(layout.split, rows), shared))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

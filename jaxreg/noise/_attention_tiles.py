@@ -216,14 +216,8 @@ def attend(block: Block, form: Form, with_weights: bool) -> tuple[Array, Array |
     # the key and the value need not transpose the weights.
     block = block._replace(key_=block.key_.mT, value=block.value.mT)
     form = dataclasses.replace(form, axes="dk")
-    # Under `shard_map`, a shared operand then has its gradient summed once, and not in each tile.
-    axes = sharding.varying(block)
-
-    def vary(x: Array) -> Array:
-        return lax.pcast(x, tuple(a for a in axes if a not in sharding.varying(x)), to="varying")
-
     return cpu.tuned(
-        functools.partial(_tiled, jax.tree.map(vary, block) if axes else block, form),
+        functools.partial(_tiled, *sharding.varying_alike(block), form),
         _plan(block, form, longest_spans=4096, side=1024),
         on_cpu=_plan(block, form, longest_spans=1024, side=512),
     ).values, None

@@ -189,3 +189,5 @@ def test_images_paired_with_their_masks_are_pointed_to_sample():
     for pair in (BYTES, BYTES[..., 0]), {"image": BYTES, "mask": BYTES[..., 0]}:
         with pytest.raises(TypeError, match=r"pass augment\.Sample\(images, masks"):
             a.flip(pair)
+        with pytest.raises(TypeError, match=r"pass augment\.Sample\(images, masks"):
+            a.compose(a.random_flip)(KEY, pair)

@@ -33,9 +33,7 @@ RETRACE = jax.make_user_context()
 
 def contract(number, applies=lambda row: True, *, costly=False):
     chosen = [row for row in ROWS if number not in row.exempt and applies(row)]
-    cases = [
-        sampled(row.name, row) if costly else pytest.param(row, id=row.name) for row in chosen
-    ]
+    cases = [sampled(row.name, row) if costly else pytest.param(row, id=row.name) for row in chosen]
     return pytest.mark.parametrize("row", cases)
 
 

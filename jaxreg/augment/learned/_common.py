@@ -14,44 +14,26 @@ from jaxreg._core import checks
 def batch(name: str, value: ArrayLike) -> Array:
     """Floats with the examples along the first axis."""
     result = checks.floats(name, value)
-    if not result.ndim:
-        raise ValueError(f"{name} must have a first axis of examples, got {checks.show(value)}.")
+    checks.require(result.ndim, f"{name} must have a first axis of examples", value)
     return result
 
 
 def length(name: str, batch: Array) -> int:
     """The number of examples to take a step on. With none, the mean loss would be NaN."""
-    if not len(batch):
-        raise ValueError(f"{name} must hold at least one example, got shape {batch.shape}.")
+    checks.require_shape(len(batch), f"{name} must hold at least one example", batch)
     return len(batch)
-
-
-def labels(value: ArrayLike, count: int, name: str = "labels") -> Array:
-    """Labels of any kind, one for each of `count` examples."""
-    result = checks.array(name, value)
-    if result.shape[:1] != (count,):
-        raise ValueError(
-            f"{name} must have an entry for each of {count} examples, got shape {result.shape}."
-        )
-    return result
 
 
 def optimizer(name: str, value: Any) -> None:
     """Checks an optax optimizer."""
-    if not (hasattr(value, "init") and hasattr(value, "update")):
-        raise TypeError(
-            f"{name} must be an optax optimizer, such as optax.adam(1e-3), got "
-            f"{checks.show(value)}."
-        )
+    rule = f"{name} must be an optax optimizer, such as optax.adam(1e-3)"
+    checks.require_type(hasattr(value, "init") and hasattr(value, "update"), rule, value)
 
 
 def like(source: str, made: ArrayLike, images: Array) -> Array:
     """What a network made, in the dtype of the real images, whose shape it must have."""
-    if jnp.shape(made) != images.shape:
-        raise ValueError(
-            f"{source} must return the shape of the real images, {images.shape}, got "
-            f"{jnp.shape(made)}."
-        )
+    rule = f"{source} must return the shape of the real images, {images.shape}"
+    checks.require(jnp.shape(made) == images.shape, rule, jnp.shape(made))
     return jnp.asarray(made).astype(images.dtype)
 
 

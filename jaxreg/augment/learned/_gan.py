@@ -12,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks
+from jaxreg.augment import _inputs
 from jaxreg.augment.learned import _common, _gan_losses
 
 
@@ -140,7 +141,7 @@ class ConditionalGAN:
         checks.instance("state", state, GANState, "from gan.init")
         noise_key, *view_keys = bits.split(checks.key(key), 3)
         real = _common.batch("images", images)
-        classes = _common.labels(labels, _common.length("images", real))
+        classes = _inputs.labels(labels, _common.length("images", real))
 
         def view(key: Array, images: Array) -> Array:
             return images if self.transform is None else self.transform(key, images)

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxreg._core import bits, checks, dtypes
+from jaxreg.augment import _inputs
 from jaxreg.augment.learned import _common, _gan_losses
 
 Batch: TypeAlias = tuple[ArrayLike, ArrayLike]
@@ -50,7 +51,7 @@ def _pair(name: str, batch: Batch) -> tuple[Array, Array]:
     if not isinstance(batch, tuple | list) or len(batch) != 2:
         raise TypeError(f"{name} must be a pair (images, labels), got {checks.show(batch)}.")
     images = _common.batch(f"{name}[0]", batch[0])
-    return images, _common.labels(batch[1], _common.length(name, images), f"{name}[1]")
+    return images, _inputs.labels(batch[1], _common.length(name, images), f"{name}[1]")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxreg._core import checks, dtypes
 from jaxreg._core.sharding import inferred, laid_out
+from jaxreg.augment import _inputs
 from jaxreg.augment.learned import _common
 
 _DISTANCES_AT_ONCE = 2**22
@@ -67,7 +68,7 @@ def class_neighbors(features: ArrayLike, labels: ArrayLike, k: int = 10) -> Arra
     [[1, 2], [0, 2], [1, 0], [3, 3]]
     """
     features, k = _common.batch("features", features), checks.integer("k", k)
-    labels = _common.labels(labels, len(features))
+    labels = _inputs.labels(labels, len(features))
     if labels.ndim > 1 or jnp.issubdtype(labels.dtype, jnp.inexact):
         raise TypeError(
             f"labels must be one integer for each example, got {checks.show(labels)}. Convert "
