@@ -111,8 +111,11 @@ class Stopper:
             new = _update(self, rest, *metrics, None, None)
             best = _snapshot.on_host(new.best_step != rest.best_step, params, best, self.overwrites)
             return new._replace(best_params=best)
+        # Rebuilding a tree of plain arrays would add a tenth to the time of an eager call.
+        if not all(isinstance(leaf, Array) for leaf in jax.tree.leaves(params)):
+            params = jax.tree.map(leaves.read, params)
         update = _update_in_place if self.overwrites else _update
-        return update(self, rest, *metrics, jax.tree.map(leaves.read, params), best)
+        return update(self, rest, *metrics, params, best)
 
     def run(
         self,
