@@ -39,7 +39,6 @@ def pytest_configure(config):
     jax.config.update("jax_num_cpu_devices", 8)
     # The suite's time is nearly all compilation of tiny programs, which need not be optimized.
     flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    flags += "--xla_cpu_parallel_codegen_split_count=1 "
     if jax.__version_info__ < (0, 11):
         flags += "--xla_cpu_use_fusion_emitters=false "
     os.environ["XLA_FLAGS"] = flags + os.environ.get("XLA_FLAGS", "")
