@@ -24,7 +24,15 @@ def name(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=pytest.mark.slow if page.parent != ROOT else ())
+        for page in PAGES
+        if BLOCK.search(page.read_text("utf-8"))
+    ],
+    ids=name,
+)
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     program = "\n".join(BLOCK.findall(page.read_text("utf-8")))

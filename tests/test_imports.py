@@ -50,6 +50,7 @@ def test_one_module_knows_the_cpu_back_end(package):
     assert [path for path in knowing if path.name not in ("cpu.py", "dtypes.py")] == []
 
 
+@pytest.mark.slow
 def test_the_top_level_loads_its_heavy_packages_on_first_use():
     program = (
         "import sys, jaxreg; assert not {'flax', 'matplotlib', 'optax'} & set(sys.modules);"

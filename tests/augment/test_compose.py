@@ -51,6 +51,7 @@ def test_one_image_is_treated_as_the_first_of_a_batch(dtype):
     np.testing.assert_array_equal(pipeline(KEY, images[0]), pipeline(KEY, images)[0])
 
 
+@pytest.mark.slow
 def test_under_shard_map_each_shard_can_have_its_own_key():
     pipeline = augment.compose(
         augment.random_resized_crop,
@@ -123,6 +124,7 @@ def test_a_pipeline_exports_with_a_symbolic_batch():
     assert_within(exported.call(photos(), labels)[0], step(photos(), labels)[0], 1)
 
 
+@pytest.mark.slow
 def test_colour_flips_and_warps_export_with_symbolic_sides():
     step = jax.jit(
         augment.compose(augment.color_jitter, augment.random_flip, augment.random_affine)

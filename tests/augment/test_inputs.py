@@ -173,12 +173,14 @@ def test_bad_arguments(message):
         REFUSED[message]()
 
 
+@pytest.mark.slow
 def test_pillow_images_and_empty_batches_are_accepted():
     assert (a.invert(Image.fromarray(photos()[0])) == 255 - photos()[0]).all()
     for transform in ANY_CHANNELS[:-2] + COLOR:
         assert jax.eval_shape(transform, BYTES[:0]).shape[0] == 0
 
 
+@pytest.mark.slow
 def test_bytes_keep_their_dtype_under_strict_promotion():
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         for transform in ANY_CHANNELS[:-1] + COLOR:

@@ -82,6 +82,7 @@ def test_timm_convention():
     assert_drawn_from(results, outcomes(*amounts, fill=128) + more, probability=0.5)
 
 
+@pytest.mark.slow
 def test_floats_get_what_bytes_get():
     options = {"num_ops": 1, "convention": "timm", "probability": 1.0}
     expected = augment.rand_augment(KEY, copies(120), **options)

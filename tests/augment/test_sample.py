@@ -124,6 +124,7 @@ def test_a_sample_of_clips_is_a_carry_for_scan():
 
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=lambda t: t.name)
+@pytest.mark.slow
 def test_every_field_stays_sharded(axis_type):
     step = jax.jit(augment.compose(augment.random_apply(augment.random_affine)))
     sharding = NamedSharding(jax.make_mesh((4,), ("data",), (axis_type,)), P("data"))

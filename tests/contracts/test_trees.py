@@ -255,6 +255,7 @@ def test_everything_on_sharded_leaves(kind):
         check_everything(jax.device_put(params, jax.P(None, "d")), entries)
 
 
+@pytest.mark.slow
 def test_everything_reads_nnx_references():
     def results(ref):
         model = nnx.Dict(kernel=nnx.Param(jnp.full((2, 2), 3.0), ref=ref))

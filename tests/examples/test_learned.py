@@ -31,6 +31,7 @@ def test_the_autoencoder_reconstructs_and_each_method_changes_the_digits(run):
     assert all(np.abs(images - decoded).mean() > 0.01 for images in pictures.values())
 
 
+@pytest.mark.slow
 def test_the_gan_draws_the_class_asked_for(run, monkeypatch):
     monkeypatch.setattr(digits, "BASELINES", {})
     samples = run(gan, 400)["sample 1"].reshape(10, 1, 64)

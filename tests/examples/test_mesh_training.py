@@ -46,6 +46,7 @@ def one_device():
 
 
 @STYLES
+@pytest.mark.slow
 def test_eight_devices_draw_what_one_does(manual, one_device):
     results, state, lowered, exported = first_steps((4, 2), manual)
     for (loss, (batch, masks)), expected in zip(results, one_device, strict=True):

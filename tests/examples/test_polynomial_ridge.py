@@ -4,6 +4,7 @@ import pytest
 from examples import polynomial_ridge
 
 
+@pytest.mark.slow
 def test_ridge_has_the_lowest_median_error_on_every_seed():
     for seed in range(5):
         line, free, ridge = np.median(polynomial_ridge.compare(seed)[1], 0)

@@ -4,6 +4,7 @@ import pytest
 from examples import segmentation
 
 
+@pytest.mark.slow
 def test_every_labelled_pixel_lies_in_a_box(tmp_path):
     picture = tmp_path / "picture.png"
     after, _ = segmentation.main(["--steps", "0", "--output", str(picture)])

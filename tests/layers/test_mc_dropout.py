@@ -77,6 +77,7 @@ def test_attention_dropout_is_reached():
     )
 
 
+@pytest.mark.slow
 def test_wrappers_are_reached():
     rngs = nnx.Rngs(0)
     for layer in (

@@ -131,6 +131,7 @@ def test_drop_block_with_shared_channels():
         np.testing.assert_array_equal(layer == 0, dropped)
 
 
+@pytest.mark.slow
 def test_export_with_symbolic_sizes():
     def noisy(x):
         simple = "dropout classic_dropout gaussian_dropout gaussian_noise alpha_dropout neftune "

@@ -132,6 +132,7 @@ def test_sums_of_microbatches_make_the_mean():
     close(sum(sums) / (LABELS >= 0).sum(), jax.jit(plain_loss)(hidden=HIDDEN, kernel=KERNEL))
 
 
+@pytest.mark.slow
 def test_a_padded_vocabulary_and_the_accelerator_s_aligned_one(monkeypatch):
     monkeypatch.setattr(cpu, "unless_on_cpu", lambda plain, _, *inputs: plain(*inputs))
     wide = ARRAYS | {
@@ -207,6 +208,7 @@ def run_sharded(layout, loss, values):
     [(AxisType.Auto, ("a", "b"), "c"), (AxisType.Explicit, (None, "a"), ("b", "c"))],
     ids=["Auto", "Explicit"],
 )
+@pytest.mark.slow
 def test_nothing_is_gathered_under_jit(axis_type, rows, classes):
     with jax.set_mesh(jax.make_mesh((2, 2, 2), ("a", "b", "c"), (axis_type,) * 3)):
         run_sharded(
@@ -217,6 +219,7 @@ def test_nothing_is_gathered_under_jit(axis_type, rows, classes):
 
 
 @pytest.mark.parametrize("check_vma", [True, False])
+@pytest.mark.slow
 def test_nothing_is_gathered_under_shard_map(check_vma):
     layout = specs(["a"], ("b", "c"))
 

@@ -72,6 +72,7 @@ def test_against_explicit_targets(smoothing, z_loss, spread, soft, classes, weig
     assert not gradient[..., classes:].any()
 
 
+@pytest.mark.slow
 def test_derivatives_in_every_argument_to_second_order():
     def total(logits, soft, smoothing, weights):
         options = {"class_weights": weights, "z_loss": smoothing}
@@ -194,6 +195,7 @@ def test_labels_broadcast_as_in_optax():
     np.testing.assert_allclose(ours(LOGITS, np.full((3, 1), 2), 0.0), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_export_with_symbolic_rows_and_classes():
     @jax.jit
     @jax.grad
@@ -307,6 +309,7 @@ def test_the_binary_loss_against_explicit_targets():
     )
 
 
+@pytest.mark.slow
 def test_rows_may_be_split_under_shard_map():
     logits = np.random.default_rng(0).normal(size=(4, 5)).astype(np.float32)
 

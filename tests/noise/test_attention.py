@@ -120,6 +120,7 @@ def test_each_example_may_have_its_own_offset():
 
 
 @pytest.mark.parametrize("tiling", [pytest.param("spans", marks=pytest.mark.slow), "loop"])
+@pytest.mark.slow
 def test_forward_mode_and_second_derivatives(tiling):
     """Returning the weights makes them whole, and then JAX differentiates the plain formula."""
     arrays = (*operands(tiling), np.float32(3))
@@ -236,6 +237,7 @@ def test_the_weights_are_the_softmax_before_dropout():
     assert_close([weights * factors(weights.shape)], [dropped.swapaxes(1, 2)])
 
 
+@pytest.mark.slow
 def test_the_mask_past_four_billion_weights():
     """Each query sees only its own key, whose value is 1, so the output is the mask's diagonal."""
     length, heads = 40_000, 3

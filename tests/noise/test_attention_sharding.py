@@ -21,6 +21,7 @@ def attend(query, key_, value, bias=None, **options):
     )
 
 
+@pytest.mark.slow
 def test_shards_get_their_part_of_the_whole_mask_and_gradient():
     arrays = operands("loop", batch=2)
     bias = normal(arrays[1].shape[1])
@@ -55,6 +56,7 @@ def test_tiles_of_a_sharded_batch_and_heads_add_no_collective(axis_type):
         assert not collectives(gradient.lower(*jax.device_put(arrays, SPEC)).compile())
 
 
+@pytest.mark.slow
 def test_sharded_lengths():
     arrays = operands("loop", batch=2)
     expected = np.asarray(attend(*arrays))

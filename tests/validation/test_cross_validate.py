@@ -95,6 +95,7 @@ def look_up(model, rows):
 TABLE = np.array([[2.5, 2.5], [1, 3], [2.9, 2.9], [3.1, 3.1]])
 
 
+@pytest.mark.slow
 def test_the_one_standard_error_rule():
     assert given_scores(TABLE, [0.0, 1.0, 2.0, 3.0]) == (1, 2)
     assert given_scores(-TABLE, [0.0, 1.0, 2.0, 3.0], mode="max") == (1, 2)

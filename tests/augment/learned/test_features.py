@@ -20,6 +20,7 @@ def brute_force(x, labels, k):
 
 
 @given(st.integers(0, 1000), st.integers(1, 12), st.sampled_from([0, 1e4]))
+@pytest.mark.slow
 def test_neighbors_are_the_nearest_of_the_class(seed, classes, apart):
     rng = np.random.default_rng(seed)
     labels = 1000 * rng.integers(classes, size=20) - 3000
@@ -28,6 +29,7 @@ def test_neighbors_are_the_nearest_of_the_class(seed, classes, apart):
     np.testing.assert_array_equal(augment.class_neighbors(x, labels, 4), expected)
 
 
+@pytest.mark.slow
 def test_neighbors_across_chunks_and_in_bounded_memory():
     rng = np.random.default_rng(0)
     x, labels = rng.normal(size=(2100, 8)).astype(np.float32), rng.integers(9, size=2100)

@@ -164,6 +164,7 @@ def test_the_discriminator_learns_real_from_transformed_and_validation_has_its_o
     assert losses["validation"] == pytest.approx(VALIDATION[0].mean())
 
 
+@pytest.mark.slow
 def test_every_magnitude_has_a_gradient_and_vanishes_at_zero():
     names = "rotate translate_x translate_y zoom shear_x shear_y brightness contrast saturation hue"
     transform = augment.Magnitudes(**dict.fromkeys(names.split(), 0.5))
