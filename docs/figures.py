@@ -1,5 +1,6 @@
 """Draws the manual's pictures that no example does: python docs/figures.py"""
 
+import csv
 from pathlib import Path
 
 import jax
@@ -12,6 +13,23 @@ import jaxreg
 from jaxreg import ensemble, validation
 
 KEY = jax.random.key(0)
+
+
+def memory(figure):
+    """The counts of `python run.py budgets`."""
+    table = (Path(__file__).parent / "speed" / "accelerator.csv").read_text("utf-8")
+    rows = {row["row"]: row for row in csv.DictReader(table.splitlines())}
+    steps = [rows[f"step[GPT-2 small, {shape}]"] for shape in ("8 x 1024", "2 x 4096")]
+    ax = figure.subplots()
+    sides = ("Flax and optax", "peer ", "0.7", -0.2), ("jaxreg", "", "tab:blue", 0.2)
+    for name, side, colour, offset in sides:
+        sizes = [float(step[f"{side}temporaries MiB"]) / 1024 for step in steps]
+        bars = ax.barh(np.arange(2) + offset, sizes, 0.38, color=colour)
+        ax.bar_label(bars, fmt=f"{{:.1f}} GiB, {name}", padding=4)
+    ax.set_yticks([0, 1], ["8 x 1,024 tokens", "2 x 4,096 tokens"])
+    ax.set(xticks=[], xlim=(0, 37), ylim=(1.5, -0.5))
+    ax.set_title("Scratch memory of GPT-2 small with dropout, compiled for an H100", loc="left")
+    ax.spines[["top", "right", "bottom"]].set_visible(False)
 
 
 def masks(figure):
@@ -112,7 +130,7 @@ def ensembles(figure):
 
 
 def main(directory=Path(__file__).parent / "images"):
-    heights = {masks: 4, normalization: 2, stopping: 3, scalers: 2.3, ensembles: 3}
+    heights = {memory: 2, masks: 4, normalization: 2, stopping: 3, scalers: 2.3, ensembles: 3}
     for draw, height in heights.items():
         figure = Figure(figsize=(9, height), layout="constrained")
         draw(figure)

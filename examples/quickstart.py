@@ -15,13 +15,18 @@ import numpy as np
 import optax
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
-from tqdm import trange
+from tqdm import tqdm
 
 import jaxreg
 from jaxreg import augment, optim
 from jaxreg import linen as reg
 
-BATCH, EVALUATIONS = 64, 30
+BATCH, EVALUATIONS, TRAIN_SIZE = 64, 20, 5000
+# Each arm's best learning rate and length on validation data. See docs/quickstart.md.
+SETTINGS = {
+    "digits": {"plain": (0.1, 1000), "regularized": (0.1, 3000)},
+    "fashion": {"plain": (0.1, 1000), "regularized": (0.1, 3000)},
+}
 
 
 class Net(nn.Module):
@@ -37,31 +42,24 @@ class Net(nn.Module):
         return nn.Dense(10)(x)
 
 
-def train(key, data, steps, regularized):
-    """Returns the network's scores on each split, and its learning curves."""
-    # As docs/evidence.md finds: shifts and decay do most, smoothing in more than a trace costs
-    # loss, and under a decaying learning rate, stopping needs much patience.
+def train(key, data, regularized, learning_rate, steps):
+    """Returns the network's loss and accuracy on each split, and its learning curves."""
     model = Net(dropout_rate=0.3 if regularized else 0.0)
+    smoothing = 0.005 if regularized else 0.0
+    schedule = optax.warmup_cosine_decay_schedule(0, learning_rate, steps // 20, steps)
     # In front of SGD, the penalty's gradient joins that of the loss.
     tx = optax.chain(
         optim.add_penalty(jaxreg.l2(3e-3 if regularized else 0.0)),
-        optax.sgd(optax.warmup_cosine_decay_schedule(0, 0.05, steps // 20, steps), momentum=0.9),
+        optax.sgd(schedule, momentum=0.9),
     )
 
     def loss(params, stats, key, images, labels):
         augment_key, dropout_key = jax.random.split(key)
         if regularized:
             images = augment.random_affine(augment_key, images, 5, max_translate=0.07)
-        logits, stats = model.apply(
-            {"params": params, **stats},
-            images,
-            True,
-            rngs={"dropout": dropout_key},
-            mutable="batch_stats",
-        )
-        return jaxreg.smoothed_cross_entropy(
-            logits, labels, 0.005 if regularized else 0.0
-        ).mean(), stats
+        variables, rngs = {"params": params, **stats}, {"dropout": dropout_key}
+        logits, stats = model.apply(variables, images, True, rngs=rngs, mutable="batch_stats")
+        return jaxreg.smoothed_cross_entropy(logits, labels, smoothing).mean(), stats
 
     @jax.jit
     def step(params, stats, state, key, index, images, labels):
@@ -77,39 +75,42 @@ def train(key, data, steps, regularized):
     def score(variables, images, labels):
         """Plain cross-entropy and accuracy, the same for both networks."""
         logits = model.apply(variables, images, False)
-        return jaxreg.smoothed_cross_entropy(logits, labels, 0.0).mean(), (
-            logits.argmax(-1) == labels
-        ).mean()
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+        return jnp.stack([losses.mean(), (logits.argmax(-1) == labels).mean()])
 
     init_key, key = jax.random.split(key)
     variables = jax.jit(model.init, static_argnums=2)(init_key, data["train"][0][:1], False)
     params, stats = variables["params"], {"batch_stats": variables["batch_stats"]}
     state = tx.init(params)
-    stopper = jaxreg.early_stopping(patience=15)
+    # Under a decaying learning rate the best weights come late, so the patience is long.
+    stopper = jaxreg.early_stopping(patience=EVALUATIONS // 2)
     stop = stopper.init(variables)
-    curves = {"train": [], "validation": []}
-    progress = trange(EVALUATIONS, desc="regularized" if regularized else "plain")
-    for evaluation in progress:
-        for index in range(
-            evaluation * steps // EVALUATIONS, (evaluation + 1) * steps // EVALUATIONS
-        ):
+    curves = {"train": {}, "validation": {}}
+    name = "regularized" if regularized else "plain"
+    for indices in tqdm(np.array_split(np.arange(steps), EVALUATIONS), name):
+        for index in indices:
             params, stats, state = step(params, stats, state, key, index, *data["train"])
         variables = {"params": params, **stats}
         for split, curve in curves.items():
-            curve.append(np.array(score(variables, *data[split])))
-        progress.set_postfix(validation_loss=curves["validation"][-1][0])
-        if regularized:
-            stop = stopper.update(stop, curves["validation"][-1][0], variables)
-            if stop.should_stop:
-                break
-    progress.close()
-    final = stop.best_params if regularized else variables
-    return {split: np.array(score(final, *rows)) for split, rows in data.items()}, curves
+            curve[index + 1] = np.array(score(variables, *data[split]))
+        validation_loss, _ = curves["validation"][index + 1]
+        stop = stopper.update(stop, validation_loss, variables)
+        if stop.should_stop:
+            break
+    scores = {split: np.array(score(stop.best_params, *rows)) for split, rows in data.items()}
+    return scores, curves
 
 
-def read_idx(path, header):
-    with gzip.open(path) as file:
-        return np.frombuffer(file.read(), np.uint8, offset=header)
+def read(directory, name):
+    """The images, from 0 to 1, and the labels of Fashion-MNIST's "train" or "t10k" part."""
+    images, labels = (
+        np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header)
+        for path, header in (
+            (directory / f"{name}-images-idx3-ubyte.gz", 16),
+            (directory / f"{name}-labels-idx1-ubyte.gz", 8),
+        )
+    )
+    return images.reshape(-1, 28, 28, 1) / np.float32(255), np.int32(labels)
 
 
 def load(directory, train_size):
@@ -120,15 +121,7 @@ def load(directory, train_size):
         images, labels = digits.images[order, :, :, None] / 16, digits.target[order]
         pool, test, validation = (images[:900], labels[:900]), (images[900:], labels[900:]), 400
     else:
-        pool, test = (
-            (
-                read_idx(directory / f"{name}-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28, 1)
-                / np.float32(255),
-                read_idx(directory / f"{name}-labels-idx1-ubyte.gz", 8),
-            )
-            for name in ("train", "t10k")
-        )
-        validation = 2000
+        pool, test, validation = read(directory, "train"), read(directory, "t10k"), 2000
     data = {
         "train": [rows[validation:][:train_size] for rows in pool],
         "validation": [rows[:validation] for rows in pool],
@@ -140,17 +133,15 @@ def load(directory, train_size):
     }
 
 
-def draw(curves, steps, path):
+def draw(curves, path):
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     for column, (axes, title) in enumerate(
         zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True)
     ):
         for (name, splits), colour in zip(curves.items(), ("tab:red", "tab:blue"), strict=True):
             for (split, curve), style in zip(splits.items(), (":", "-"), strict=True):
-                at = np.arange(1, len(curve) + 1) * steps // EVALUATIONS
-                axes.plot(
-                    at, np.array(curve)[:, column], style, color=colour, label=f"{name}, {split}"
-                )
+                values = [scores[column] for scores in curve.values()]
+                axes.plot([*curve], values, style, color=colour, label=f"{name}, {split}")
         axes.set(xlabel="step", ylabel=title)
     axes.legend()
     figure.savefig(path, dpi=100)
@@ -160,13 +151,13 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder with Fashion-MNIST")
     parser.add_argument(
-        "--train-size", type=int, default=5000, help="the most training images to use"
+        "--train-size", type=int, default=TRAIN_SIZE, help="the most training images to use"
     )
-    parser.add_argument("--steps", type=int, default=3000)
-    parser.add_argument("--seed", type=int, nargs="+", default=[0], help="several are averaged")
+    parser.add_argument("--steps", type=int, help="for both networks, in place of their own")
+    parser.add_argument("--seed", type=int, nargs="+", default=[1], help="several are averaged")
     parser.add_argument("--output", type=Path, default=Path("quickstart.png"))
     arguments = parser.parse_args(argv)
-    if arguments.steps < EVALUATIONS or arguments.train_size < 1:
+    if (arguments.steps is not None and arguments.steps < EVALUATIONS) or arguments.train_size < 1:
         parser.error(f"--steps must be at least {EVALUATIONS}, and --train-size at least 1")
     try:
         arguments.output.parent.mkdir(parents=True, exist_ok=True)
@@ -178,9 +169,9 @@ def main(argv=None):
     print(", ".join(f"{len(labels)} {split}" for split, (_, labels) in data.items()), "images")
 
     scores, curves = {}, {}
-    for name in ("plain", "regularized"):
+    for name, (rate, steps) in SETTINGS["fashion" if arguments.data else "digits"].items():
         runs = [
-            train(jax.random.key(seed), data, arguments.steps, name != "plain")
+            train(jax.random.key(seed), data, name != "plain", rate, arguments.steps or steps)
             for seed in arguments.seed
         ]
         scores[name] = {split: np.mean([run[0][split] for run in runs], 0) for split in data}
@@ -196,7 +187,7 @@ def main(argv=None):
             f"{name:16}"
             + "".join(f"{f'{loss:.3f} / {accuracy:.1%}':>18}" for loss, accuracy in cells)
         )
-    draw(curves, arguments.steps, arguments.output)
+    draw(curves, arguments.output)
     print(f"\nThe learning curves of seed {arguments.seed[0]} are in {arguments.output}")
     return scores
 

@@ -59,7 +59,7 @@ def test_the_figures_are_drawn(tmp_path):
     figures.main(tmp_path)
     drawn = {path.name for path in tmp_path.iterdir()}
     assert drawn < {path.name for path in (ROOT / "docs" / "images").iterdir()}
-    assert len(drawn) == 5
+    assert len(drawn) == 6
 
 
 def test_the_reference_has_every_name_of_the_top_level():

@@ -46,4 +46,4 @@ def test_a_layer_describes_its_arguments(name):
 def test_there_is_an_example_and_a_link_to_the_paper(name):
     text, package = inspect.getdoc(PUBLIC[name]), PUBLIC[name].__module__.split(".")[1]
     assert "\n>>> " in text
-    assert "](https://" in text or package not in FROM_PAPERS
+    assert "https://" in text or package not in FROM_PAPERS

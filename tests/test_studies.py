@@ -1,106 +1,106 @@
-"""The studies' command in quick mode, and the parts on which their figures rest."""
+"""The parts on which the studies' figures rest, and the whole command at a tiny size."""
 
-import gzip
-import re
-import struct
+import csv
+import itertools
 
-import jax
 import numpy as np
 import pytest
+from scipy import stats
 
+import jaxreg
 from benchmarks.studies import __main__ as command
-from benchmarks.studies import networks, search, training
-
-TABLE = re.compile(r"<!-- ([\w-]+) -->\n(.*?)<!-- /\1 -->", re.DOTALL)
+from benchmarks.studies import networks, report, search, studies, techniques, training
 
 
-def write_idx(path, array):
-    header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
-    path.write_bytes(gzip.compress(header + array.astype(np.uint8).tobytes()))
+def task(cache, name="Signals", shift=0):
+    """Signals whose class is the place of a bump."""
+    random, labels = np.random.default_rng(0), np.int32(np.arange(100) % 10)
+    clean = 3 * (np.arange(40) // 4 == labels[:, None])[..., None] + shift
+    data = {
+        split: (np.float32(random.normal(clean)), labels)
+        for split in ("train", "validation", "test")
+    }
+    return search.Task(name, networks.MLP((16,)), data, (2, 4, 8), cache)
 
 
-@pytest.fixture
-def fashion(tmp_path):
-    """Files in Fashion-MNIST's format, in which the class is the height of a bright band."""
-    for name, count in (("train", 2100), ("t10k", 100)):
-        labels = np.arange(count) % 10
-        bands = np.arange(28) // 3 == labels[:, None]
-        write_idx(
-            tmp_path / f"{name}-images-idx3-ubyte.gz", np.repeat(255 * bands[..., None], 28, 2)
-        )
-        write_idx(tmp_path / f"{name}-labels-idx1-ubyte.gz", labels)
-    return tmp_path
+def test_a_folder_without_the_data_is_refused(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        command.main(["--data", str(tmp_path), "--cache", str(tmp_path)])
+    assert "four files" in capsys.readouterr().err
+
+
+def test_the_search_climbs_to_the_top_and_never_sees_the_test_set(tmp_path, monkeypatch):
+    def train(network, data, seed, learning_rate, epochs, dropout):
+        assert "test" not in data
+        assert seed not in search.FRESH_SEEDS
+        merit = dropout + epochs - abs(np.log(learning_rate / 0.1))
+        return {"validation curve": [(0, merit)]}
+
+    monkeypatch.setattr(training, "fingerprint", lambda *_: "")
+    monkeypatch.setattr(training, "train", train)
+    best = task(tmp_path).search([{"dropout": 0.1}, {"dropout": 0.3}])
+    assert best == {"learning_rate": 0.1, "epochs": 8, "dropout": 0.3}
 
 
 @pytest.mark.slow
-def test_quick_mode_fills_every_table_and_resumes(fashion, tmp_path, monkeypatch):
-    cache, published = tmp_path / "cache", command.PAGE.read_text("utf-8")
-    arguments = ["--quick", "--data", str(fashion), "--cache", str(cache)]
-    command.main(arguments)
-    page = (cache / "evidence.md").read_text("utf-8")
-    tables = dict(TABLE.findall(page))
-    assert tables.keys() == dict(TABLE.findall(published)).keys()
-    assert all("±" in table and "nan" not in table for table in tables.values())
-    assert float(re.search(r"([\d.]+) ±", tables["ladder"])[1]) > 50  # Chance is 10.
-    assert command.PAGE.read_text("utf-8") == published
+def test_the_cache_follows_the_settings_the_data_and_the_library(tmp_path, monkeypatch):
+    def runs(task, seed=1, **changes):
+        task.run({"learning_rate": 0.01, "epochs": 1, "l2": 0.1} | changes, seed)
+        return len([*tmp_path.iterdir()])
 
-    runs = []
-    monkeypatch.setattr(search, "train", lambda *run: runs.append(run) or training.train(*run))
-    next(cache.glob("*.json")).unlink()
-    command.main(arguments)
-    assert len(runs) == 1
-    assert (cache / "evidence.md").read_text("utf-8") == page
+    same, other = task(tmp_path), task(tmp_path, shift=1)
+    counts = [runs(same), runs(same), runs(same, 2), runs(same, l2=0.2), runs(other)]
+    assert counts == [1, 1, 2, 3, 4]
+    monkeypatch.setitem(techniques.PENALTIES, "l2", jaxreg.l1)
+    training.fingerprint.cache_clear()
+    training.update.clear_cache()
+    assert runs(same) == 5
+    training.fingerprint.cache_clear()
+    training.update.clear_cache()
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [(["lstm"], "no study 'lstm'"), (["ladder"], "--data is None"), (["--data", "."], "four")],
-)
-def test_bad_arguments_are_refused_before_any_run(arguments, message, capsys):
-    with pytest.raises(SystemExit):
-        command.main(arguments)
-    assert message in capsys.readouterr().err
-
-
-def test_choices_follow_validation_and_the_cache_follows_the_settings(tmp_path, monkeypatch):
-    def train(network, data, steps, batch_size, knobs, seed):
-        merit = knobs["a"] + knobs["b"] - 3 * knobs["a"] * knobs["b"] + knobs["c"]
-        merit -= abs(np.log10(knobs["learning_rate"] / 0.1))
-        return {
-            split: {"accuracy": sign * merit, "loss": 0, "calibration": 0}
-            for split, sign in (("validation", 1), ("test", -1))
-        }
-
-    def experiment(steps=10, value=0):
-        data = {"train": (np.full(3, value), np.zeros(3))}
-        return search.Experiment(networks.MLP(4), data, steps, 2, ("a", "b", "c"), tmp_path)
-
-    monkeypatch.setattr(search, "train", train)
-    plain = experiment().climb({"learning_rate": 0.01})
-    assert plain == {"learning_rate": 0.1}
-    singles = [plain | change for change in ({"a": 1}, {"b": 2}, {"c": 0.5})]
-    assert experiment().combine(plain, singles) == plain | {"b": 2, "c": 0.5}
-
-    before = len([*tmp_path.iterdir()])
-    for other in (experiment(), experiment(steps=20), experiment(value=1)):
-        other.run(plain, 0)
-    assert len([*tmp_path.iterdir()]) == before + 2
+def test_a_recorded_curve_is_stopped_as_a_live_one_would_be():
+    losses = np.array([5.0, 3, 4, 2, 6, 7, 1])
+    assert [tuple(map(int, studies.replay(losses, n))) for n in (1, 2, 3)] == [
+        (1, 3),
+        (3, 6),
+        (6, 7),
+    ]
 
 
 def test_scores_match_a_case_worked_out_by_arithmetic():
     probabilities = np.array([[0.9, 0.1], [0.9, 0.1], [0.3, 0.7], [0.3, 0.7]])
     scores = training.score(np.log(probabilities), np.array([0, 1, 1, 1]))
-    loss = -np.log(0.9 * 0.1 * 0.7 * 0.7) / 4
-    # One bin is 0.4 too sure, and the other 0.3 too unsure.
-    assert scores == pytest.approx({"accuracy": 0.75, "loss": loss, "calibration": 0.35})
+    assert scores == pytest.approx((-np.log(0.9 * 0.1 * 0.7 * 0.7) / 4, 0.75))
 
 
-def test_the_matmul_of_patches_is_a_convolution():
-    random = np.random.default_rng(0)
-    x, kernel = (np.float32(random.normal(size=shape)) for shape in ((2, 7, 6, 3), (3, 3, 3, 4)))
-    params = {"Dense_0": {"kernel": kernel.reshape(-1, 4), "bias": np.zeros(4, "float32")}}
-    expected = jax.lax.conv_general_dilated(
-        x, kernel, (2, 2), [(1, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
-    actual = jax.jit(networks.Conv(4, 3, 2).apply)({"params": params}, x)
-    np.testing.assert_allclose(actual, expected, atol=1e-4)
+def test_a_gain_has_the_interval_of_a_paired_t_test():
+    arm, plain = np.random.default_rng(0).uniform(size=(2, len(search.FRESH_SEEDS)))
+    mean, margin = report.gain({"accuracy": arm}, {"accuracy": plain})
+    expected = stats.ttest_rel(100 * arm, 100 * plain).confidence_interval()
+    np.testing.assert_allclose([mean - margin, mean + margin], expected, atol=0.02)
+
+
+@pytest.mark.slow
+def test_the_command_fills_the_page(tmp_path, monkeypatch):
+    (tmp_path / "images").mkdir()
+    page = "<!-- recipes --><!-- /recipes -->\n<!-- stopping --><!-- /stopping -->"
+    (tmp_path / "evidence.md").write_text(page)
+    names = itertools.chain(*studies.STUDIES.values())
+    tasks = {name: task(tmp_path, name) for name in names}
+    monkeypatch.setattr(command, "DOCS", tmp_path)
+    monkeypatch.setattr(studies, "tasks", lambda *_: tasks)
+    for name in studies.RECIPES:
+        monkeypatch.setitem(studies.RECIPES, name, {"dropout": 0.1})
+    for name in studies.TECHNIQUES:
+        monkeypatch.setitem(studies.TECHNIQUES, name, [("Dropout", "dropout", (0.1,))])
+        monkeypatch.setitem(studies.EVALUATIONS_PER_EPOCH, name, 1)
+    command.main(["--data", "", "--cache", str(tmp_path)])
+
+    rows = list(csv.DictReader((tmp_path / "evidence.csv").read_text().splitlines()))
+    assert {int(row["seed"]) for row in rows} == {*search.FRESH_SEEDS}
+    assert min(float(row["accuracy"]) for row in rows if row["study"] == "recipes") > 0.8
+    page = (tmp_path / "evidence.md").read_text("utf-8")
+    assert (page.count("| Regularized |"), page.count(" patience ")) == (3, 12)
+    assert "nan" not in page
+    assert (tmp_path / "images" / "evidence.png").stat().st_size

@@ -9,7 +9,7 @@ from examples import quickstart
 
 
 @cache
-def mnist1d(samples):
+def mnist1d(samples=5000):
     """MNIST-1D (Greydanus and Kobak, 2024). At 5,000 samples, train and test are the paper's.
 
     The paper has no validation split. One from another seed leaves its training set whole.
@@ -29,6 +29,12 @@ def mnist1d(samples):
     return {split: (np.float32(x[..., None]), np.int32(y)) for split, (x, y) in splits.items()}
 
 
-def fashion(directory, train_size):
-    """Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017), split as in the quickstart."""
-    return quickstart.load(directory, train_size)
+@cache
+def fashion(directory):
+    """Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017), with 2,000 images to train on."""
+    (images, labels), test = (quickstart.read(directory, name) for name in ("train", "t10k"))
+    return {
+        "train": (images[2000:4000], labels[2000:4000]),
+        "validation": (images[-6000:], labels[-6000:]),
+        "test": test,
+    }

@@ -1,5 +1,6 @@
-"""Cached runs, and the choices among them. Choices read validation scores only."""
+"""Cached runs, and the search that every arm gets. The search is never given the test set."""
 
+import functools
 import hashlib
 import json
 import time
@@ -9,88 +10,71 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.studies.training import train
+from benchmarks.studies import training
 
-SEEDS = 3
-RATES = 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2
+SEARCH_SEED, FRESH_SEEDS = 0, (1, 2, 3, 4, 5)
+RATES = 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3
 
 
-@dataclass
-class Experiment:
-    """One network, data set and budget. An arm is a dict of settings that departs from plain."""
+@dataclass(frozen=True)
+class Task:
+    """A network and its data. An arm is a dict of `training.train`'s keyword arguments."""
 
+    name: str
     network: Any
     data: dict
-    steps: int
-    batch_size: int
-    knobs: tuple[str, ...]  # Those that are compiled in. An arm leaves the others at 0.
+    lengths: tuple[int, int, int]  # In epochs.
     cache: Path
-    choosing_seeds: int = 1
 
-    @classmethod
-    def sized(cls, options, network, data, steps, batch_size, knobs, choosing_seeds=1):
-        """The experiment as given, or a tiny one in quick mode."""
-        if options.quick:
-            network, steps = network.clone(width=8), 40
-            data = {split: (x[:100], y[:100]) for split, (x, y) in data.items()}
-        return cls(network, data, steps, batch_size, knobs, options.cache, choosing_seeds)
+    @functools.cached_property
+    def _checksum(self):
+        arrays = [array for split in self.data.values() for array in split]
+        return hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()
 
-    def __post_init__(self):
-        arrays = (np.asarray(array) for split in self.data.values() for array in split)
-        self.fingerprint = hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()
-
-    def run(self, arm, seed):
-        network = self.network.clone(norm=arm.get("norm", self.network.norm))
-        knobs = {name: value for name, value in arm.items() if name != "norm"}
-        settings = {
-            "network": [type(network).__name__, network.width, network.norm],
-            "steps": self.steps,
-            "batch_size": self.batch_size,
-            "seed": seed,
-            **knobs,
-        }
-        name = json.dumps([settings, self.fingerprint], sort_keys=True)
-        path = self.cache / f"{hashlib.sha256(name.encode()).hexdigest()[:20]}.json"
+    def run(self, arm, seed, splits=("train", "validation", "test")):
+        """The result of `training.train`, from the cache if the same computation was done."""
+        names = tuple(sorted(arm.keys() - {"learning_rate", "epochs", "decay", "every"}))
+        code = training.fingerprint(self.network, self.data["train"][0].shape, names)
+        identity = json.dumps([code, self._checksum, splits, arm, seed], sort_keys=True)
+        path = self.cache / f"{hashlib.sha256(identity.encode()).hexdigest()[:20]}.npz"
         if not path.exists():
-            start = time.process_time()
-            knobs = dict.fromkeys(self.knobs, 0.0) | knobs
-            scores = train(network, self.data, self.steps, self.batch_size, knobs, seed)
+            start, data = time.process_time(), {split: self.data[split] for split in splits}
+            result = training.train(self.network, data, seed, **arm)
             seconds = time.process_time() - start
             # Renamed into place, so that an interrupted write is not taken for a result.
-            draft = path.with_suffix(".part")
-            draft.write_text(json.dumps({"settings": settings, "seconds": seconds, **scores}))
+            draft = path.with_suffix(".part.npz")
+            np.savez(draft, seconds=seconds, **result)
             draft.replace(path)
-            accuracy, loss, _ = scores["validation"].values()
-            print(f"{settings}: validation {accuracy:.1%}, {loss:.3f}; {seconds:.1f} s", flush=True)
-        return json.loads(path.read_text())
+            loss, accuracy = result["validation curve"][-1]
+            print(
+                f"{self.name} {arm} seed {seed}: validation {accuracy:.2%}, {loss:.3f}; "
+                f"{seconds:.0f} s",
+                flush=True,
+            )
+        with np.load(path) as file:
+            return dict(file)
+
+    def trial(self, arm):
+        """The validation curve on the search seed: a row of loss and accuracy per evaluation."""
+        return self.run(arm, SEARCH_SEED, ("train", "validation"))["validation curve"]
 
     def merit(self, arm):
-        """Mean validation accuracy over the choosing seeds, with the loss to break ties."""
-        runs = [self.run(arm, seed)["validation"] for seed in range(self.choosing_seeds)]
-        return tuple(np.mean([(run["accuracy"], -run["loss"]) for run in runs], 0))
+        """The last validation accuracy, with the loss to break ties."""
+        loss, accuracy = self.trial(arm)[-1]
+        return accuracy, -loss
 
-    def tune(self, arm, name, values):
-        """`arm`, with the best of `values` for that setting."""
-        return max((arm | {name: value} for value in values), key=self.merit)
+    def search(self, candidates):
+        """The best of the candidate strengths, at its best learning rate and length."""
+        start = {"learning_rate": 0.01, "epochs": self.lengths[1]}
+        arm = max((start | knobs for knobs in candidates), key=self.merit)
+        return climb(arm, self.merit, learning_rate=RATES, epochs=self.lengths)
 
-    def climb(self, arm):
-        """`arm`, moved along `RATES` until neither neighbour is better."""
-        while True:
-            at = RATES.index(arm["learning_rate"])
-            near = [RATES[at], *RATES[max(at - 1, 0) : at + 2]]
-            best = self.tune(arm, "learning_rate", near)
-            if best == arm:
-                return arm
-            arm = best
 
-    def combine(self, plain, singles):
-        """Adds the settings that helped alone, the best first, and keeps those that still help."""
-        arm = plain
-        for single in sorted(singles, key=self.merit, reverse=True):
-            if self.merit(single) > self.merit(plain):
-                arm = max(arm, single | arm, key=self.merit)
-        return arm
-
-    def scores(self, arm, metric, split="test"):
-        """The metric for each seed. For reports only."""
-        return np.array([self.run(arm, seed)[split][metric] for seed in range(SEEDS)])
+def climb(arm, merit, **grids):
+    """`arm`, moved to its best neighbour on the grids until no neighbour has more merit."""
+    near = [arm]
+    for name, values in grids.items():
+        at = values.index(arm[name])
+        near += [arm | {name: value} for value in values[max(at - 1, 0) : at + 2]]
+    best = max(near, key=merit)
+    return arm if best is arm else climb(best, merit, **grids)

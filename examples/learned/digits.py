@@ -17,6 +17,8 @@ from jaxreg import augment
 
 BATCH = 50
 RATES = (3e-3, 1e-2, 3e-2)
+LENGTHS = (100, 400, 1600)
+SEARCH_SEEDS = 2
 
 
 class Split(NamedTuple):
@@ -52,9 +54,11 @@ CLASSIFIER = MLP(10)
 
 def parse(argv, description, output):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--steps", type=int, default=1000, help="of the classifier, in every arm")
+    parser.add_argument(
+        "--steps", type=int, nargs="+", default=LENGTHS, help="the classifier's lengths to try"
+    )
     parser.add_argument("--learn-steps", type=int, default=2000, help="of the augmentation")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=5, help="to report on, after the search")
     parser.add_argument(
         "--misalign", type=float, default=0, help="moves the data by up to so many pixels"
     )
@@ -75,21 +79,29 @@ def split(seed, misalign=0.0):
     return Split(*((x[rows], y[rows]) for rows in (train, validation, test)))
 
 
+def splits(arguments):
+    """A split for each seed. The first ones are for the search, and the rest for the report."""
+    return [split(seed, arguments.misalign) for seed in range(SEARCH_SEEDS + arguments.seeds)]
+
+
 def learn_on_each(learn, splits, *arguments):
     """What `learn(key, images, labels, *arguments)` finds in each seed's training set."""
     return [learn(jax.random.key(i), *data.train, *arguments) for i, data in enumerate(splits)]
 
 
 def loop(key, step, state, steps, rows=100):
-    """Runs `state = step(key, state, rows)` on random batches."""
-    batch_key, step_key = jax.random.split(key)
-    batches = jax.random.split(step_key, steps), jax.random.choice(batch_key, rows, (steps, BATCH))
-    return jax.lax.scan(lambda state, x: (step(x[0], state, x[1]), None), state, batches)[0]
+    """Runs `state = step(key, state, rows)` on random batches. `steps` may be traced."""
+
+    def body(index, state):
+        batch_key, step_key = jax.random.split(jax.random.fold_in(key, index))
+        return step(step_key, state, jax.random.choice(batch_key, rows, (BATCH,)))
+
+    return jax.lax.fori_loop(0, steps, body, state)
 
 
 def minimize(key, loss, params, rate, steps):
-    """Adam with cosine decay on `loss(key, params, rows)`."""
-    tx = optax.adam(optax.cosine_decay_schedule(rate, steps))
+    """Adam on `loss(key, params, rows)`, at a rate that falls to 0 along a line."""
+    tx = optax.adam(lambda step: rate * (1 - step / steps))
 
     def step(key, state, rows):
         updates, tx_state = tx.update(jax.grad(loss, 1)(key, state[0], rows), state[1])
@@ -103,31 +115,39 @@ def cross_entropy(key, params, images, labels):
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
 
-def evaluate(name, make, settings, learned, splits, steps):
-    """The test accuracy for each seed, at the rate and setting that did best on validation data.
+@jax.jit
+def accuracy(params, data):
+    images, labels = data
+    return 100 * (CLASSIFIER.apply(params, images).argmax(1) == labels).mean()
+
+
+def evaluate(name, make, settings, learned, splits, lengths):
+    """The test accuracy for each fresh seed, at the best rate, length and setting of the search.
 
     `make(key, learned[seed], setting, rows, images, labels)` gives a batch's augmented images.
     """
 
     @jax.jit
-    def accuracies(seed, data, learned, rate, setting):
+    def train(seed, images, labels, learned, rate, steps, setting):
         def loss(key, params, rows):
-            x, y = (part[rows] for part in data.train)
+            x, y = images[rows], labels[rows]
             return cross_entropy(key, params, make(key, learned, setting, rows, x, y), y)
 
         init_key, key = jax.random.split(jax.random.fold_in(jax.random.key(1), seed))
-        params = minimize(key, loss, CLASSIFIER.init(init_key, data.train[0]), rate, steps)
-        return [100 * (CLASSIFIER.apply(params, x).argmax(1) == y).mean() for x, y in data[1:]]
+        return minimize(key, loss, CLASSIFIER.init(init_key, images), rate, steps)
 
-    choices = list(itertools.product(RATES, settings))
-    runs = list(zip(itertools.count(), splits, learned))
-    scores = np.array([[accuracies(*run, *choice) for run in runs] for choice in choices])
-    best = scores[..., 0].mean(1).argmax()
-    validation, test = scores[best].T
+    def scores(choice, seeds, part):
+        trained = (train(seed, *splits[seed].train, learned[seed], *choice) for seed in seeds)
+        held_out = (getattr(splits[seed], part) for seed in seeds)
+        return np.array([*map(accuracy, trained, held_out)])
+
+    choices = itertools.product(RATES, lengths, settings)
+    best = max(choices, key=lambda choice: scores(choice, range(SEARCH_SEEDS), "validation").mean())
+    test = scores(best, range(SEARCH_SEEDS, len(splits)), "test")
     spread = test.std(ddof=1) if len(test) > 1 else np.nan
     print(
         f"{name:22} test {test.mean():.1f} +- {spread:.1f}  {test.round(1)}  "
-        f"validation {validation.mean():.1f} at (rate, setting) = {choices[best]}"
+        f"at (rate, steps, setting) = {best}"
     )
     return test
 
@@ -151,10 +171,10 @@ BASELINES = {
 }
 
 
-def compare(arms, splits, steps):
+def compare(arms, splits, lengths):
     """Evaluates the baselines, and each `name: (make, settings, learned)`."""
     arms = {name: (*arm, [None] * len(splits)) for name, arm in BASELINES.items()} | arms
-    return {name: evaluate(name, *arm, splits, steps) for name, arm in arms.items()}
+    return {name: evaluate(name, *arm, splits, lengths) for name, arm in arms.items()}
 
 
 def draw(rows, path):

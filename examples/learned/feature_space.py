@@ -50,7 +50,7 @@ METHODS = {
 
 def main(argv=None):
     arguments = digits.parse(argv, __doc__, "feature_space.png")
-    splits = [digits.split(seed, arguments.misalign) for seed in range(arguments.seeds)]
+    splits = digits.splits(arguments)
     learned = digits.learn_on_each(learn, splits, arguments.learn_steps)
 
     key, rows = jax.random.key(0), np.arange(0, 100, 10)

@@ -54,7 +54,7 @@ def mix(key, state, share, rows, images, labels):
 
 def main(argv=None):
     arguments = digits.parse(argv, __doc__, "gan.png")
-    splits = [digits.split(seed, arguments.misalign) for seed in range(arguments.seeds)]
+    splits = digits.splits(arguments)
     states = digits.learn_on_each(learn, splits, arguments.learn_steps)
 
     pictures = {"real": splits[0].train[0][::10]}

@@ -76,7 +76,7 @@ def apply(transform, key, params, share, rows, images, labels):
 
 def main(argv=None):
     arguments = digits.parse(argv, __doc__, "meta.png")
-    splits = [digits.split(seed, arguments.misalign) for seed in range(arguments.seeds)]
+    splits = digits.splits(arguments)
     arms, pictures = {}, {"real": splits[0].train[0][::10]}
     for name, learner in LEARNERS.items():
         learned = digits.learn_on_each(learn, splits, learner, arguments.learn_steps)

@@ -26,7 +26,7 @@ def test_the_same_seed_gives_the_same_numbers_from_idx_files(tmp_path):
     assert [len(labels) for _, labels in data.values()] == [64, 2000, 10]
     data = {split: (images[:64, :4, :4], labels[:64]) for split, (images, labels) in data.items()}
     first, second = (
-        quickstart.train(quickstart.jax.random.key(3), data, 30, True) for _ in range(2)
+        quickstart.train(quickstart.jax.random.key(3), data, True, 0.05, 30) for _ in range(2)
     )
     np.testing.assert_equal(first, second)
 
