@@ -24,7 +24,7 @@ gc.set_threshold(200_000, 50, 100)
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--slow", action="store_true", help="also run trainings, clusters and all contracts"
+        "--slow", action="store_true", help="also run trainings, clusters and the costly tests"
     )
     parser.addoption(
         "--one-device",
