@@ -19,7 +19,7 @@ def memory(figure):
     """The counts of `python run.py budgets`."""
     table = (Path(__file__).parent / "speed" / "accelerator.csv").read_text("utf-8")
     rows = {row["row"]: row for row in csv.DictReader(table.splitlines())}
-    steps = [rows[f"step[GPT-2 small, {shape}]"] for shape in ("8 x 1024", "2 x 4096")]
+    steps = [rows[f"step[GPT-2 small, {n}, one-hot peer]"] for n in ("8 x 1024", "2 x 4096")]
     ax = figure.subplots()
     sides = ("Flax and optax", "peer ", "0.7", -0.2), ("jaxreg", "", "tab:blue", 0.2)
     for name, side, colour, offset in sides:

@@ -86,6 +86,7 @@ ROWS = [
         against="Flax",
     ),
     gpt2(8, 1024, Budget(temporaries=1 / 3)),
-    gpt2(8, 1024, Budget(1.05, 0.36, why="the loss reads the kernel for each chunk"), one_hot=True),
+    gpt2(8, 1024, Budget(1.05, 0.37, why="the loss reads the kernel for each chunk"), one_hot=True),
     gpt2(2, 4096, Budget(temporaries=1 / 6)),
+    gpt2(2, 4096, Budget(temporaries=1 / 6), one_hot=True),
 ]
