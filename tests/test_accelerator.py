@@ -170,4 +170,4 @@ def test_timing_records_the_card_and_each_line(tmp_path, monkeypatch):
     assert {line["card"] for line in lines} == {jax.devices()[0].device_kind}
     assert [line["note"] for line in lines] == ["", "", "needs more devices"]
     assert all(float(line["speed-up"]) > 0 for line in lines[:2])
-    assert {line["note"] for line in run("--minutes=0")} == {"out of time"}
+    assert {line["note"] for line in run("--minutes=0")} == {"out of time", "needs more devices"}

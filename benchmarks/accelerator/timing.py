@@ -20,7 +20,7 @@ from benchmarks.accelerator import report
 from benchmarks.harness import Entry
 
 ROOT = Path(__file__).parents[2]
-ROUNDS, SECONDS_A_ROUND = 5, 0.02
+ROUNDS, SECONDS_A_ROUND, SECONDS_A_CASE = 5, 0.01, 0.3
 
 
 class Queued(Entry):
@@ -57,15 +57,38 @@ def run_contracts(seconds, workers):
             return "unfinished"
 
 
-def compile_case(case):
-    """For each side, what `Queued` takes."""
-    sides = {"": case.ours, "peer ": case.peer}
-    recipe = functools.cache(lambda arguments: jax.jit(arguments).lower().compile())
-    return {
-        side: (program.lower(jax.devices()).compile(), recipe(program.arguments), program.donate)
-        for side, program in sides.items()
-        if program
-    }
+def compile_program(program):
+    """What `Queued` takes."""
+    return (
+        program.lower(jax.devices()).compile(),
+        compile_arguments(program.arguments),
+        program.donate,
+    )
+
+
+@functools.cache
+def compile_arguments(arguments):
+    # These run once, so a search for their fastest kernels would be wasted.
+    return jax.jit(arguments).lower().compile({"xla_gpu_autotune_level": 0})
+
+
+def compile_cases(cases, deadline):
+    """For each case that the devices can hold, a finished or cancelled future for each side."""
+    jobs = {}
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        # Whole steps take longest, so they start first.
+        for case in sorted(cases, key=lambda case: not case.label.startswith("step")):
+            if math.prod(case.row.mesh.values()) <= jax.device_count():
+                sides = {"": case.ours, "peer ": case.peer}
+                jobs[case.label] = {
+                    side: pool.submit(compile_program, program)
+                    for side, program in sides.items()
+                    if program
+                }
+        everything = [job for sides in jobs.values() for job in sides.values()]
+        concurrent.futures.wait(everything, max(deadline - time.monotonic(), 0))
+        pool.shutdown(cancel_futures=True)
+    return jobs
 
 
 def time_case(compiled):
@@ -89,40 +112,33 @@ def time_case(compiled):
 
 def time_cases(cases, deadline):
     """Yields each case with its figures, or with a note that says why it has none."""
-    threads = os.cpu_count() or 1
-    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(cases), threads):
-            group, jobs = cases[start : start + threads], {}
-            for index, case in enumerate(group):
-                fits = math.prod(case.row.mesh.values()) <= jax.device_count()
-                if fits and time.monotonic() < deadline:
-                    jobs[index] = pool.submit(compile_case, case)
-            # The compiler tries kernels out on the card, so no timing overlaps it.
-            concurrent.futures.wait(jobs.values())
-            for index, case in enumerate(group):
-                if time.monotonic() >= deadline:
-                    yield case, {"note": "out of time"}
-                elif index not in jobs:
-                    yield case, {"note": "needs more devices"}
-                else:
-                    try:
-                        yield case, time_case(jobs.pop(index).result())
-                    except jax.errors.JaxRuntimeError as error:
-                        if "RESOURCE_EXHAUSTED" not in str(error):
-                            raise
-                        yield case, {"note": "out of memory"}
+    # The compiler tries kernels out on the card, so no timing overlaps it.
+    jobs = compile_cases(cases, deadline - SECONDS_A_CASE * len(cases))
+    for case in cases:
+        sides = jobs.pop(case.label, None)
+        if sides is None:
+            yield case, {"note": "needs more devices"}
+        elif time.monotonic() >= deadline or any(job.cancelled() for job in sides.values()):
+            yield case, {"note": "out of time"}
+        else:
+            try:
+                yield case, time_case({side: job.result() for side, job in sides.items()})
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                yield case, {"note": "out of memory"}
 
 
 def main():
     parser = report.parser(__doc__)
-    parser.add_argument("--minutes", type=float, default=8, help="start nothing after this long")
+    parser.add_argument("--minutes", type=float, default=9, help="start nothing after this long")
     parser.add_argument("--no-contracts", action="store_true", help="only time the rows")
     parser.add_argument("--output", type=Path, default=Path("build"), help="a folder for the CSV")
     options = parser.parse_args()
     deadline = time.monotonic() + 60 * options.minutes
     contracts = "not run"
     if not options.no_contracts:
-        workers = 0 if importlib.util.find_spec("libtpu") else min(os.cpu_count() or 1, 8)
+        workers = 0 if importlib.util.find_spec("libtpu") else min(os.cpu_count() or 1, 16)
         contracts = run_contracts(60 * options.minutes * 0.4, workers)
 
     cases = report.chosen_cases(parser, options)

@@ -48,7 +48,12 @@ def narrow(values: Array, dtype: DTypeLike, overshoots: bool = False) -> Array:
     """Floats rounded to the dtype. They are within its range, unless a filter `overshoots`."""
     if (top := _WHITE.get(np.dtype(dtype))) is None:
         return values.astype(dtype)
-    return whole(clip(values, 0.0, top) if overshoots else values).astype(dtype)
+    # NVIDIA's assembler miscompiles a store of the low bits of `whole`: every pixel turns white.
+    return cpu.unless_on_cpu(
+        lambda values: jnp.round(values).astype(dtype),
+        lambda values: whole(values).astype(dtype),
+        lax.stop_gradient(clip(values, 0.0, top) if overshoots else values),
+    )
 
 
 def saturate(values: Array, like: Array) -> Array:

@@ -76,3 +76,12 @@ def test_a_traced_range_in_the_wrong_order_is_poisoned():
     erase = jax.jit(lambda ratio: augment.random_erasing(KEY, floats(photos()), ratio=ratio))
     assert np.isfinite(erase((1.0, 2.0))).all()
     assert np.isnan(erase((2.0, 1.0))).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_gpu_does_not_store_the_low_bits_of_a_float(dtype):
+    """NVIDIA's assembler takes such a store for a conversion, and every pixel comes out white."""
+    brighten = jax.jit(lambda images: augment.adjust_brightness(images, 1.3))
+    traced = brighten.trace(np.zeros((2, 4, 4, 3), dtype))
+    assert "bitcast" in traced.lower(lowering_platforms=("cpu",)).as_text()
+    assert "bitcast" not in traced.lower(lowering_platforms=("cuda",)).as_text()

@@ -196,7 +196,8 @@ def test_the_cpu_wrappers_change_no_value(shape):
         return *sums(a, b, (1, 3)), y, *pull(b)
 
     wrappers = cpu.summed_together(sums), cpu.gradients_summed_together(line)
-    compiled = jax.jit(lambda: results(*wrappers)).lower()
+    with jax.default_device("cpu"):
+        compiled = jax.jit(lambda: results(*wrappers)).lower()
     assert "complex" in compiled.as_text()
     for actual, expected in zip(
         compiled.compile()(), jax.jit(lambda: results(sums, line))(), strict=True

@@ -193,7 +193,7 @@ def test_the_models_on_the_device_while_the_last_state_is_held(place, models):
     first = stopper.init(model)
     second = stopper.update(first, 1.0, model)
     new = [array for array in jax.live_arrays() if id(array) not in earlier]
-    assert sum(array.shape == model.shape for array in new) == models
+    assert len({x.unsafe_buffer_pointer() for x in new if x.shape == model.shape}) == models
     assert (second.best_params is first.best_params) == (place == "host, in place")
 
 
