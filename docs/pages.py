@@ -1,6 +1,6 @@
 """Gathers the site's pages in build/manual/, from which Zensical builds it.
 
-To those in docs/ it adds the README, the reference, and each script that a page links to.
+To those in docs/ it adds the README, the changelog, the reference and each linked script.
 """
 
 import importlib
@@ -44,6 +44,7 @@ def pages():
     texts = {p.relative_to(docs).as_posix(): p.read_text("utf-8") for p in docs.rglob("*.md")}
     readme = (ROOT / "README.md").read_text("utf-8")
     texts["index.md"] = re.sub(r"\]\(([\w/]+\.py)\)", r"](../\1)", readme).replace("](docs/", "](")
+    texts["CHANGELOG.md"] = (ROOT / "CHANGELOG.md").read_text("utf-8")
     for path, text in list(texts.items()):
         texts[path] = SOURCE.sub(r"](\1source/\2.md)", text)
         for _, script in SOURCE.findall(text):
