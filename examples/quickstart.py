@@ -24,8 +24,8 @@ from jaxreg import linen as reg
 BATCH, EVALUATIONS, TRAIN_SIZE = 64, 20, 5000
 # Each arm's best learning rate and length on validation data. See docs/quickstart.md.
 SETTINGS = {
-    "digits": {"plain": (0.1, 1000), "regularized": (0.1, 3000)},
-    "fashion": {"plain": (0.1, 1000), "regularized": (0.1, 3000)},
+    "digits": {"plain": (0.03, 300), "regularized": (0.3, 1000)},
+    "fashion": {"plain": (0.01, 1000), "regularized": (0.03, 3000)},
 }
 
 
